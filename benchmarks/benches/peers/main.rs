@@ -1,0 +1,38 @@
+//! cached-model timed beside its peers, on servers that this program starts.
+//!
+//! `cargo bench -p cached-model-benchmarks` prints a Markdown table. Words after `--` choose the
+//! rows whose names contain any of them: `-- "warm hit" zipf`.
+
+mod bench;
+mod fixture;
+mod peers;
+mod report;
+mod rows;
+mod tables;
+mod timing;
+mod zipf;
+
+use std::env;
+
+use bench::Bench;
+
+/// Set-up may fail. A failure inside a measured loop panics, so it can never pass for speed.
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[tokio::main]
+async fn main() -> Result {
+    let mut args: Vec<String> = env::args().skip(1).collect();
+    if let [flag, database_url, redis_url] = args.as_slice()
+        && flag == zipf::worker::FLAG
+    {
+        return zipf::worker::serve(database_url, redis_url).await;
+    }
+
+    // Cargo adds `--bench`.
+    args.retain(|arg| !arg.starts_with("--"));
+    let bench = Bench::new(&args)?;
+    report::print_header();
+    rows::run(&bench).await?;
+    report::print_legend();
+    Ok(())
+}

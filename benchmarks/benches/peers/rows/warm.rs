@@ -1,0 +1,115 @@
+//! Hits in a busy process.
+
+use std::sync::Arc;
+
+use sea_orm::DbErr;
+
+use crate::Result;
+use crate::bench::{Bench, Row};
+use crate::fixture::{Backend, Fixture};
+use crate::peers::Version;
+use crate::report::Target;
+use crate::tables::bare_article;
+use crate::tables::schema::{ORDINARY_USERS, USER_OF_1000};
+use crate::timing::Contender;
+
+/// Runs the group.
+pub async fn run(bench: &Bench) -> Result {
+    let fixture = || Fixture::new(bench, Backend::Postgres);
+    for (name, tasks) in [
+        ("Warm hit, 8 B, one task", 1),
+        ("Warm hit, 8 B, 64 tasks", 64),
+    ] {
+        if let Some(row) = bench.row(name) {
+            counts(row, fixture().await?, tasks).await;
+        }
+    }
+    if let Some(row) = bench.row("Warm hit, 1,000 rows as `Vec`") {
+        copied_rows(row, fixture().await?).await;
+    }
+    if let Some(row) = bench.row("Warm hit, 1,000 rows as `Arc`") {
+        shared_rows(row, fixture().await?).await;
+    }
+    Ok(())
+}
+
+/// Goes round 100 users, as a page of them would.
+async fn counts(row: Row, fixture: &'static Fixture, tasks: usize) {
+    let Fixture {
+        db, bare, peers, ..
+    } = fixture;
+    let id = |call: usize| (call % ORDINARY_USERS as usize) as i32 + 1;
+    let user = move |call| fixture.bare_user(id(call));
+
+    let ours = Contender::throughput(tasks, move |call| fixture.user(id(call)).articles_count(db));
+    let moka = Contender::throughput(tasks, move |call| {
+        let user = user(call);
+        // Lazy, so that a hit does not build the query's large future.
+        let count = async move { Box::pin(user.articles_count(bare)).await };
+        peers.moka_counts.try_get_with(Version::of(user), count)
+    });
+    let csc = Contender::throughput(tasks, move |call| user(call).csc_count(bare));
+    let cached = Contender::throughput(tasks, move |call| user(call).cached_count(bare));
+    let by_hand = Contender::throughput(tasks, move |call| {
+        let user = user(call);
+        let key = format!("count:{}", Version::of(user));
+        peers.by_hand.fetch(key, user.articles_count(bare))
+    });
+    let uncached = Contender::throughput(tasks, move |call| user(call).articles_count(bare));
+
+    let peers = [
+        ("moka", Target::Faster(2.0), moka),
+        ("cached+CSC", Target::Faster(5.0), csc),
+        ("cached", Target::Faster(100.0), cached),
+        ("by hand", Target::None, by_hand),
+        ("uncached", Target::None, uncached),
+    ];
+    row.compare(ours, peers).await;
+}
+
+async fn copied_rows(row: Row, fixture: &'static Fixture) {
+    let Fixture { db, bare, .. } = fixture;
+    let user = fixture.bare_user(USER_OF_1000);
+
+    let ours = Contender::throughput(1, move |_| fixture.user(USER_OF_1000).articles(db));
+    let csc = Contender::throughput(1, move |_| user.csc_articles(bare));
+    let cached = Contender::throughput(1, move |_| user.cached_articles(bare));
+    let moka = Contender::throughput(1, move |_| async move {
+        moka_rows(fixture).await.map(|rows| rows.to_vec())
+    });
+    let uncached = Contender::throughput(1, move |_| user.articles(bare));
+
+    let peers = [
+        ("cached+CSC", Target::Faster(4.0), csc),
+        ("cached", Target::None, cached),
+        ("moka", Target::None, moka),
+        ("uncached", Target::None, uncached),
+    ];
+    row.compare(ours, peers).await;
+}
+
+async fn shared_rows(row: Row, fixture: &'static Fixture) {
+    let Fixture { db, bare, .. } = fixture;
+
+    let ours = Contender::throughput(1, move |_| fixture.user(USER_OF_1000).shared_articles(db));
+    // It decodes on every hit, so an `Arc` would only add to its time.
+    let csc = Contender::throughput(1, move |_| {
+        fixture.bare_user(USER_OF_1000).csc_articles(bare)
+    });
+    let moka = Contender::throughput(1, move |_| moka_rows(fixture));
+
+    let peers = [
+        ("cached+CSC", Target::Faster(100.0), csc),
+        ("moka", Target::None, moka),
+    ];
+    row.compare(ours, peers).await;
+}
+
+async fn moka_rows(
+    fixture: &Fixture,
+) -> std::result::Result<Arc<Vec<bare_article::Model>>, Arc<DbErr>> {
+    let user = fixture.bare_user(USER_OF_1000);
+    let rows = async { Box::pin(user.articles(&fixture.bare)).await.map(Arc::new) };
+    let moka = &fixture.peers.moka_rows;
+    moka.try_get_with(Version::of(user), rows).await
+}

@@ -1,0 +1,8 @@
+//! The entities. A table is watched throughout a program, so the peers have twins of ours.
+
+pub mod article;
+pub mod bare_article;
+pub mod bare_user;
+pub mod comment;
+pub mod schema;
+pub mod user;
