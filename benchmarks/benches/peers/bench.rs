@@ -20,10 +20,7 @@ pub struct Bench {
 impl Bench {
     /// A run of the rows that match any filter, or of all rows if there is none.
     pub fn new(filters: &[String]) -> io::Result<Self> {
-        Ok(Self {
-            filters: filters.iter().map(|word| word.to_lowercase()).collect(),
-            folder: TempDir::new()?,
-        })
+        Ok(Self { filters: filters.iter().map(|word| word.to_lowercase()).collect(), folder: TempDir::new()? })
     }
 
     /// A folder that lasts for the run.
@@ -48,11 +45,7 @@ pub struct Row {
 
 impl Row {
     /// Measures the contenders and prints a line for each peer.
-    pub async fn compare(
-        self,
-        ours: Contender,
-        peers: impl IntoIterator<Item = (&'static str, Target, Contender)>,
-    ) {
+    pub async fn compare(self, ours: Contender, peers: impl IntoIterator<Item = (&'static str, Target, Contender)>) {
         let mut contenders = vec![ours];
         let mut labels = Vec::new();
         for (name, target, contender) in peers {
@@ -75,7 +68,5 @@ impl Row {
 
 /// `(round, contender)` pairs. The order rotates, so that going first favours nobody.
 pub fn interleave(rounds: usize, contenders: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..rounds).flat_map(move |round| {
-        (0..contenders).map(move |turn| (round, (round + turn) % contenders))
-    })
+    (0..rounds).flat_map(move |round| (0..contenders).map(move |turn| (round, (round + turn) % contenders)))
 }

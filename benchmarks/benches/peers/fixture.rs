@@ -65,10 +65,7 @@ impl Fixture {
         schema::seed(&bare).await?;
 
         let redis_url = Redis::shared().url();
-        let cache = Cache::builder()
-            .namespace(name.as_str())
-            .connect(redis_url.as_str())
-            .await?;
+        let cache = Cache::builder().namespace(name.as_str()).connect(redis_url.as_str()).await?;
         let users = user::Entity::find().order_by_asc(user::Column::Id);
         let bare_users = bare_user::Entity::find().order_by_asc(bare_user::Column::Id);
         Ok(Box::leak(Box::new(Self {
@@ -84,17 +81,13 @@ impl Fixture {
     /// A handle on the same data that acts as another process.
     pub async fn other_process(&self) -> Result<&'static CachedDb> {
         let builder = Cache::builder().namespace(self.name.as_str());
-        self.attach(builder.connect(Redis::shared().url().as_str()).await?)
-            .await
+        self.attach(builder.connect(Redis::shared().url().as_str()).await?).await
     }
 
     /// A handle on the same data whose every hit comes from Redis.
     pub async fn without_near_tier(&self) -> Result<&'static CachedDb> {
-        let builder = Cache::builder()
-            .namespace(self.name.as_str())
-            .near_tier_bytes(0);
-        self.attach(builder.connect(Redis::shared().url().as_str()).await?)
-            .await
+        let builder = Cache::builder().namespace(self.name.as_str()).near_tier_bytes(0);
+        self.attach(builder.connect(Redis::shared().url().as_str()).await?).await
     }
 
     async fn attach(&self, cache: Cache) -> Result<&'static CachedDb> {
@@ -119,10 +112,6 @@ pub async fn connect(url: &str) -> Result<DatabaseConnection> {
         .max_connections(if url.starts_with("sqlite:") { 1 } else { 16 })
         .sqlx_logging(false)
         .test_before_acquire(false)
-        .map_sqlx_sqlite_opts(|sqlite| {
-            sqlite
-                .pragma("journal_mode", "WAL")
-                .pragma("synchronous", "OFF")
-        });
+        .map_sqlx_sqlite_opts(|sqlite| sqlite.pragma("journal_mode", "WAL").pragma("synchronous", "OFF"));
     Ok(Database::connect(options).await?)
 }

@@ -79,9 +79,7 @@ impl fmt::Display for Series {
 
 /// Prints the top of the table.
 pub fn print_header() {
-    println!(
-        "| Row | Ours | Peer | Its time | Ratio | Target | Result | Spread | p99, ours / peer |"
-    );
+    println!("| Row | Ours | Peer | Its time | Ratio | Target | Result | Spread | p99, ours / peer |");
     println!("| --- | ---: | --- | ---: | --- | --- | --- | --- | ---: |");
 }
 

@@ -41,19 +41,15 @@ impl Contender {
         Self(Box::new(move || {
             Box::pin(async move {
                 let started = Instant::now();
-                let running: Vec<_> = (0..tasks)
-                    .map(|task| tokio::spawn(repeat(call, task, started + ROUND, tasks > 1)))
-                    .collect();
+                let running: Vec<_> =
+                    (0..tasks).map(|task| tokio::spawn(repeat(call, task, started + ROUND, tasks > 1))).collect();
                 let (mut calls, mut latencies) = (0, Vec::new());
                 for task in running {
                     let (count, timed) = task.await.expect("a measured task failed");
                     calls += count;
                     latencies.extend(timed);
                 }
-                Round {
-                    per_call: started.elapsed().as_secs_f64() / calls as f64,
-                    latencies,
-                }
+                Round { per_call: started.elapsed().as_secs_f64() / calls as f64, latencies }
             })
         }))
     }
@@ -75,10 +71,7 @@ impl Contender {
                     let number = next.fetch_add(1, Ordering::Relaxed);
                     latencies.push(call(number).await.as_secs_f64());
                 }
-                Round {
-                    per_call: quantile(&latencies, 0.5),
-                    latencies,
-                }
+                Round { per_call: quantile(&latencies, 0.5), latencies }
             })
         }))
     }

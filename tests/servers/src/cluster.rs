@@ -23,9 +23,8 @@ pub struct Cluster {
 impl Cluster {
     /// Starts three primaries and their replicas, and waits until all agree on who does what.
     pub fn start(replicas_per_shard: usize) -> Self {
-        let nodes: Vec<_> = (0..SHARDS * (1 + replicas_per_shard))
-            .map(|_| Redis::start_with(SETTINGS.as_flattened()))
-            .collect();
+        let nodes: Vec<_> =
+            (0..SHARDS * (1 + replicas_per_shard)).map(|_| Redis::start_with(SETTINGS.as_flattened())).collect();
         let cluster = Self { nodes };
         cluster.assign_slots();
         cluster.introduce_nodes();

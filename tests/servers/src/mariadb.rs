@@ -55,10 +55,7 @@ impl MariaDb {
         let daemon = Daemon::find(sandbox.is_root());
         fs::create_dir(sandbox.folder().join("tmp")).expect("create a folder");
         sandbox.run(&mut daemon.install(sandbox.folder()));
-        Self {
-            server: Server::start(sandbox, daemon),
-            databases: AtomicU32::new(0),
-        }
+        Self { server: Server::start(sandbox, daemon), databases: AtomicU32::new(0) }
     }
 
     /// Its loopback port.
@@ -102,12 +99,7 @@ impl Daemon {
         let server = mysqld.unwrap_or_else(|| program::find(&["mariadbd"], PACKAGE));
         let client = program::beside(&server, if is_mysql { "mysql" } else { "mariadb" })
             .unwrap_or_else(|| program::find(&["mariadb", "mysql"], PACKAGE));
-        Self {
-            server,
-            client,
-            is_mysql,
-            as_root,
-        }
+        Self { server, client, is_mysql, as_root }
     }
 
     /// The command that fills a new data folder.

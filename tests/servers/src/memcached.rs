@@ -33,9 +33,7 @@ impl Memcached {
     pub fn start_with(args: &[&str]) -> Self {
         let sandbox = Sandbox::new("memcached", "KILL").unprivileged();
         let args = args.iter().map(ToString::to_string).collect();
-        Self {
-            server: Server::start(sandbox, Launch { args }),
-        }
+        Self { server: Server::start(sandbox, Launch { args }) }
     }
 
     /// `memcached://127.0.0.1:port`.
@@ -52,8 +50,7 @@ impl Memcached {
     ///
     /// A value follows its command after `\r\n`, as in `"set k 0 0 1\r\nv"`.
     pub fn command(&self, line: &str) -> String {
-        send(self.port(), line)
-            .unwrap_or_else(|error| panic!("Memcached did not answer {line:?}: {error}"))
+        send(self.port(), line).unwrap_or_else(|error| panic!("Memcached did not answer {line:?}: {error}"))
     }
 
     /// Stops it from running, with its connections left open.

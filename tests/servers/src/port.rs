@@ -17,9 +17,7 @@ pub(crate) struct Port {
 
 impl Port {
     pub(crate) fn reserve() -> Self {
-        (0..1000)
-            .find_map(|_| Self::claim(fastrand::u16(RANGE)))
-            .expect("no free loopback port")
+        (0..1000).find_map(|_| Self::claim(fastrand::u16(RANGE))).expect("no free loopback port")
     }
 
     fn claim(number: u16) -> Option<Self> {

@@ -37,11 +37,11 @@ impl Postgres {
 
     /// Starts a server of the caller's own.
     pub fn start() -> Self {
-        Self::start_from(
-            tool("initdb")
-                .args(["--pgdata=data", "--username=postgres", "--auth=trust"])
-                .args(["--encoding=UTF8", "--no-locale", "--no-sync"]),
-        )
+        Self::start_from(tool("initdb").args(["--pgdata=data", "--username=postgres", "--auth=trust"]).args([
+            "--encoding=UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]))
     }
 
     /// Starts a hot standby that streams from this server.
@@ -59,10 +59,7 @@ impl Postgres {
         // Only SIGQUIT also stops the backends, which leave the postmaster's process group.
         let mut sandbox = Sandbox::new("postgres", "QUIT").unprivileged();
         sandbox.run(make_data);
-        Self {
-            server: Server::start(sandbox, Postmaster),
-            databases: AtomicU32::new(0),
-        }
+        Self { server: Server::start(sandbox, Postmaster), databases: AtomicU32::new(0) }
     }
 
     /// Its loopback port.
@@ -73,17 +70,14 @@ impl Postgres {
     /// Creates an empty database and returns its URL.
     pub fn create_database(&self) -> String {
         let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
-        self.execute("postgres", &format!("CREATE DATABASE {name}"))
-            .unwrap_or_else(|failure| panic!("{failure}"));
+        self.execute("postgres", &format!("CREATE DATABASE {name}")).unwrap_or_else(|failure| panic!("{failure}"));
         self.url(&name)
     }
 
     /// On a replica, the URL of the database that `primary_url` names. Waits until it exists here.
     pub fn url_of(&self, primary_url: &str) -> String {
         let (_, name) = primary_url.rsplit_once('/').expect("a database URL");
-        wait::until("the database to reach the replica", || {
-            self.execute(name, "SELECT 1").is_ok()
-        });
+        wait::until("the database to reach the replica", || self.execute(name, "SELECT 1").is_ok());
         self.url(name)
     }
 
@@ -136,8 +130,7 @@ fn client(name: &str, port: u16) -> Command {
 fn tool(name: &str) -> Command {
     static INITDB: OnceLock<PathBuf> = OnceLock::new();
     let initdb = INITDB.get_or_init(|| program::find(&["initdb"], "postgresql"));
-    let path =
-        program::beside(initdb, name).unwrap_or_else(|| program::find(&[name], "postgresql"));
+    let path = program::beside(initdb, name).unwrap_or_else(|| program::find(&[name], "postgresql"));
     let mut command = Command::new(path);
     // The developer's PGHOSTADDR or PGSERVICE must not send us to another server.
     for (variable, _) in std::env::vars_os() {

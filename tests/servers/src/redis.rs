@@ -52,15 +52,12 @@ impl Redis {
 
     fn launch(sandbox: Sandbox, mode: Mode, args: &[&str]) -> Self {
         let launch = Launch {
-            program: program::named_by("CACHED_MODEL_REDIS_SERVER").unwrap_or_else(|| {
-                program::find(&["redis-server", "valkey-server"], "redis-server")
-            }),
+            program: program::named_by("CACHED_MODEL_REDIS_SERVER")
+                .unwrap_or_else(|| program::find(&["redis-server", "valkey-server"], "redis-server")),
             mode,
             args: args.iter().map(ToString::to_string).collect(),
         };
-        Self {
-            server: Server::start(sandbox, launch),
-        }
+        Self { server: Server::start(sandbox, launch) }
     }
 
     /// `redis://127.0.0.1:port`, or `rediss://` with TLS. It never holds a password.
@@ -102,8 +99,7 @@ impl Redis {
     pub fn info(&self, field: &str) -> Option<String> {
         let prefix = format!("{field}:");
         let info = self.command(&["INFO", "everything"]);
-        info.lines()
-            .find_map(|line| Some(line.strip_prefix(&prefix)?.to_owned()))
+        info.lines().find_map(|line| Some(line.strip_prefix(&prefix)?.to_owned()))
     }
 
     /// Stops it from running, with its connections left open.
@@ -127,9 +123,7 @@ impl Redis {
     }
 
     pub(crate) fn wait_for_replication(&self) {
-        wait::until("a replica to catch up", || {
-            self.info("master_link_status").as_deref() == Some("up")
-        });
+        wait::until("a replica to catch up", || self.info("master_link_status").as_deref() == Some("up"));
     }
 }
 
@@ -177,7 +171,6 @@ impl Recipe for Launch {
     }
 
     fn is_ready(&self, folder: &Path, _port: u16, _pid: u32) -> bool {
-        self.send(folder, &["PING"])
-            .is_ok_and(|reply| !reply.starts_with("LOADING"))
+        self.send(folder, &["PING"]).is_ok_and(|reply| !reply.starts_with("LOADING"))
     }
 }

@@ -51,13 +51,7 @@ impl Sandbox {
             .process_group(0)
             .spawn()
             .expect("start sh");
-        Self {
-            folder: folder.keep(),
-            stop_signal,
-            user: None,
-            process: None,
-            watchdog,
-        }
+        Self { folder: folder.keep(), stop_signal, user: None, process: None, watchdog }
     }
 
     /// Hands the folder and its processes to `nobody` if we are root.

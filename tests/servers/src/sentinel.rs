@@ -25,9 +25,7 @@ impl Sentinel {
              sentinel down-after-milliseconds {MASTER_NAME} 1000\n\
              sentinel failover-timeout {MASTER_NAME} 3000\n"
         );
-        let sentinels: Vec<_> = (0..SENTINELS)
-            .map(|_| Redis::start_sentinel(&config))
-            .collect();
+        let sentinels: Vec<_> = (0..SENTINELS).map(|_| Redis::start_sentinel(&config)).collect();
         for sentinel in &sentinels {
             wait::until("the sentinels to find each other", || {
                 let peers = field(sentinel, "MASTER", "num-other-sentinels");
@@ -35,10 +33,7 @@ impl Sentinel {
                 peers == Some((SENTINELS - 1).to_string()) && link.as_deref() == Some("ok")
             });
         }
-        Self {
-            sentinels,
-            nodes: [primary, replica],
-        }
+        Self { sentinels, nodes: [primary, replica] }
     }
 
     /// The name that the sentinels know the primary by.

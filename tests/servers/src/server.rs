@@ -30,12 +30,8 @@ pub(crate) struct Server<R> {
 
 impl<R: Recipe> Server<R> {
     pub(crate) fn start(sandbox: Sandbox, recipe: R) -> Self {
-        let mut server = Self {
-            recipe,
-            folder: sandbox.folder().to_owned(),
-            sandbox: Mutex::new(sandbox),
-            port: Port::reserve(),
-        };
+        let mut server =
+            Self { recipe, folder: sandbox.folder().to_owned(), sandbox: Mutex::new(sandbox), port: Port::reserve() };
         let mut attempts = 1;
         while let Err(failure) = server.launch() {
             let lost_the_port = failure.contains("already in use");

@@ -64,10 +64,7 @@ impl bare_user::Model {
         convert = "{ Version::of(self) }",
         map_error = "|error| DbErr::Custom(error.to_string())"
     )]
-    pub async fn cached_articles(
-        &self,
-        db: &DatabaseConnection,
-    ) -> Result<Vec<bare_article::Model>, DbErr> {
+    pub async fn cached_articles(&self, db: &DatabaseConnection) -> Result<Vec<bare_article::Model>, DbErr> {
         self.articles(db).await
     }
 
@@ -79,10 +76,7 @@ impl bare_user::Model {
         convert = "{ Version::of(self) }",
         map_error = "|error| DbErr::Custom(error.to_string())"
     )]
-    pub async fn csc_articles(
-        &self,
-        db: &DatabaseConnection,
-    ) -> Result<Vec<bare_article::Model>, DbErr> {
+    pub async fn csc_articles(&self, db: &DatabaseConnection) -> Result<Vec<bare_article::Model>, DbErr> {
         self.articles(db).await
     }
 

@@ -56,10 +56,7 @@ pub struct Version {
 impl Version {
     /// The key for `user` as loaded.
     pub fn of(user: &bare_user::Model) -> Self {
-        Self {
-            id: user.id,
-            updated_at: user.updated_at.timestamp_micros(),
-        }
+        Self { id: user.id, updated_at: user.updated_at.timestamp_micros() }
     }
 }
 
@@ -75,10 +72,7 @@ where
     K: std::hash::Hash + Eq + Send + Sync + 'static,
     V: Clone + Send + Sync + 'static,
 {
-    moka::future::Cache::builder()
-        .max_capacity(2_000_000)
-        .time_to_live(TTL)
-        .build_with_hasher(RandomState::default())
+    moka::future::Cache::builder().max_capacity(2_000_000).time_to_live(TTL).build_with_hasher(RandomState::default())
 }
 
 /// Lets a cache's error pass as the method's.

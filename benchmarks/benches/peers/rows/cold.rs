@@ -35,9 +35,7 @@ pub async fn run(bench: &Bench) -> Result {
 
 /// Both sides sleep first, because a machine that has idled is slower for everyone.
 async fn after_idling(row: Row, fixture: &'static Fixture) -> Result {
-    let Fixture {
-        db, bare, peers, ..
-    } = fixture;
+    let Fixture { db, bare, peers, .. } = fixture;
     let count = fixture.bare_user(1).articles_count(bare);
     peers.by_hand.fetch("idle".to_owned(), count).await?;
 
@@ -67,10 +65,7 @@ async fn count_in_redis(row: Row, fixture: &'static Fixture) -> Result {
     });
     let cached = Contender::latency(move |_| timed(user.cached_count(bare)));
 
-    let peers = [
-        ("by hand", Target::Within(1.3), by_hand),
-        ("cached", Target::None, cached),
-    ];
+    let peers = [("by hand", Target::Within(1.3), by_hand), ("cached", Target::None, cached)];
     row.compare(ours, peers).await;
     Ok(())
 }
@@ -89,10 +84,7 @@ async fn rows_in_redis(row: Row, fixture: &'static Fixture) -> Result {
     });
     let cached = Contender::latency(move |_| timed(user.cached_articles(bare)));
 
-    let peers = [
-        ("by hand", Target::Faster(1.5), by_hand),
-        ("cached", Target::None, cached),
-    ];
+    let peers = [("by hand", Target::Faster(1.5), by_hand), ("cached", Target::None, cached)];
     row.compare(ours, peers).await;
     Ok(())
 }
@@ -102,28 +94,15 @@ async fn rows_in_redis(row: Row, fixture: &'static Fixture) -> Result {
 async fn miss(row: Row, fixture: &'static Fixture) {
     let Fixture { db, bare, .. } = fixture;
     let id = |call| USERS + 1 + call as i32;
-    let stranger = move |call| bare_user::Model {
-        id: id(call),
-        ..fixture.bare_user(1).clone()
-    };
+    let stranger = move |call| bare_user::Model { id: id(call), ..fixture.bare_user(1).clone() };
 
     let ours = Contender::latency(move |call| async move {
-        let user = user::Model {
-            id: id(call),
-            ..fixture.user(1).clone()
-        };
+        let user = user::Model { id: id(call), ..fixture.user(1).clone() };
         timed(user.articles_count(db)).await
     });
-    let cached =
-        Contender::latency(
-            move |call| async move { timed(stranger(call).cached_count(bare)).await },
-        );
-    let csc =
-        Contender::latency(move |call| async move { timed(stranger(call).csc_count(bare)).await });
-    let uncached =
-        Contender::latency(
-            move |call| async move { timed(stranger(call).articles_count(bare)).await },
-        );
+    let cached = Contender::latency(move |call| async move { timed(stranger(call).cached_count(bare)).await });
+    let csc = Contender::latency(move |call| async move { timed(stranger(call).csc_count(bare)).await });
+    let uncached = Contender::latency(move |call| async move { timed(stranger(call).articles_count(bare)).await });
 
     let peers = [
         ("cached", Target::Within(1.2), cached),

@@ -66,8 +66,7 @@ async fn held_elsewhere(row: Row, fixture: &'static Fixture) -> Result {
         Write::Update.by_hand(fixture, call).await
     });
     let target = Target::WithinPlus(1.25, READ_WINDOW);
-    row.compare(ours, [("hand-written touch", target, by_hand)])
-        .await;
+    row.compare(ours, [("hand-written touch", target, by_hand)]).await;
 
     drop(stop);
     Ok(busy.await??)
@@ -112,6 +111,5 @@ async fn one_parent(row: Row, fixture: &'static Fixture) {
         article.insert(&transaction).await?;
         touch_and_commit(transaction, &[SPARE_USER]).await
     });
-    row.compare(ours, [("hand-written touch", Target::Faster(4.0), by_hand)])
-        .await;
+    row.compare(ours, [("hand-written touch", Target::Faster(4.0), by_hand)]).await;
 }

@@ -40,10 +40,6 @@ async fn read(db: &impl ConnectionTrait) -> Duration {
 }
 
 async fn write(db: &impl ConnectionTrait, id: i32, call: usize) -> Duration {
-    let article = bare_article::ActiveModel {
-        id: Unchanged(id),
-        views: Set(call as i64 + 1),
-        ..Default::default()
-    };
+    let article = bare_article::ActiveModel { id: Unchanged(id), views: Set(call as i64 + 1), ..Default::default() };
     timed(article.update(db)).await
 }

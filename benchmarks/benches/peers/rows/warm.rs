@@ -16,10 +16,7 @@ use crate::timing::Contender;
 /// Runs the group.
 pub async fn run(bench: &Bench) -> Result {
     let fixture = || Fixture::new(bench, Backend::Postgres);
-    for (name, tasks) in [
-        ("Warm hit, 8 B, one task", 1),
-        ("Warm hit, 8 B, 64 tasks", 64),
-    ] {
+    for (name, tasks) in [("Warm hit, 8 B, one task", 1), ("Warm hit, 8 B, 64 tasks", 64)] {
         if let Some(row) = bench.row(name) {
             counts(row, fixture().await?, tasks).await;
         }
@@ -35,9 +32,7 @@ pub async fn run(bench: &Bench) -> Result {
 
 /// Goes round 100 users, as a page of them would.
 async fn counts(row: Row, fixture: &'static Fixture, tasks: usize) {
-    let Fixture {
-        db, bare, peers, ..
-    } = fixture;
+    let Fixture { db, bare, peers, .. } = fixture;
     let id = |call: usize| (call % ORDINARY_USERS as usize) as i32 + 1;
     let user = move |call| fixture.bare_user(id(call));
 
@@ -74,9 +69,7 @@ async fn copied_rows(row: Row, fixture: &'static Fixture) {
     let ours = Contender::throughput(1, move |_| fixture.user(USER_OF_1000).articles(db));
     let csc = Contender::throughput(1, move |_| user.csc_articles(bare));
     let cached = Contender::throughput(1, move |_| user.cached_articles(bare));
-    let moka = Contender::throughput(1, move |_| async move {
-        moka_rows(fixture).await.map(|rows| rows.to_vec())
-    });
+    let moka = Contender::throughput(1, move |_| async move { moka_rows(fixture).await.map(|rows| rows.to_vec()) });
     let uncached = Contender::throughput(1, move |_| user.articles(bare));
 
     let peers = [
@@ -93,21 +86,14 @@ async fn shared_rows(row: Row, fixture: &'static Fixture) {
 
     let ours = Contender::throughput(1, move |_| fixture.user(USER_OF_1000).shared_articles(db));
     // It decodes on every hit, so an `Arc` would only add to its time.
-    let csc = Contender::throughput(1, move |_| {
-        fixture.bare_user(USER_OF_1000).csc_articles(bare)
-    });
+    let csc = Contender::throughput(1, move |_| fixture.bare_user(USER_OF_1000).csc_articles(bare));
     let moka = Contender::throughput(1, move |_| moka_rows(fixture));
 
-    let peers = [
-        ("cached+CSC", Target::Faster(100.0), csc),
-        ("moka", Target::None, moka),
-    ];
+    let peers = [("cached+CSC", Target::Faster(100.0), csc), ("moka", Target::None, moka)];
     row.compare(ours, peers).await;
 }
 
-async fn moka_rows(
-    fixture: &Fixture,
-) -> std::result::Result<Arc<Vec<bare_article::Model>>, Arc<DbErr>> {
+async fn moka_rows(fixture: &Fixture) -> std::result::Result<Arc<Vec<bare_article::Model>>, Arc<DbErr>> {
     let user = fixture.bare_user(USER_OF_1000);
     let rows = async { Box::pin(user.articles(&fixture.bare)).await.map(Arc::new) };
     let moka = &fixture.peers.moka_rows;

@@ -52,8 +52,7 @@ pub async fn run(bench: &Bench) -> crate::Result {
             };
             let ours = Contender::latency(move |call| write.ours(fixture, call));
             let by_hand = Contender::latency(move |call| write.by_hand(fixture, call));
-            row.compare(ours, [("hand-written touch", target, by_hand)])
-                .await;
+            row.compare(ours, [("hand-written touch", target, by_hand)]).await;
         }
     }
     Ok(())
@@ -65,25 +64,14 @@ pub async fn run(bench: &Bench) -> crate::Result {
 macro_rules! perform {
     ($write:expr, $table:ident, $db:expr, $call:expr, $doomed:expr) => {{
         let title = format!("Title {}", $call);
-        let first = $table::ActiveModel {
-            id: Unchanged(1),
-            user_id: Unchanged(1),
-            ..Default::default()
-        };
+        let first = $table::ActiveModel { id: Unchanged(1), user_id: Unchanged(1), ..Default::default() };
         match $write {
             Write::Insert => {
-                new_row!($table, NotSet, SPARE_USER, title)
-                    .insert($db)
-                    .await?;
+                new_row!($table, NotSet, SPARE_USER, title).insert($db).await?;
                 &[SPARE_USER][..]
             }
             Write::Update => {
-                $table::ActiveModel {
-                    title: Set(title),
-                    ..first
-                }
-                .update($db)
-                .await?;
+                $table::ActiveModel { title: Set(title), ..first }.update($db).await?;
                 &[1]
             }
             Write::Move => {

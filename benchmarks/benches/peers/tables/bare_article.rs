@@ -16,11 +16,7 @@ pub struct Model {
 
 #[derive(Copy, Clone, Debug, EnumIter, DeriveRelation)]
 pub enum Relation {
-    #[sea_orm(
-        belongs_to = "super::bare_user::Entity",
-        from = "Column::UserId",
-        to = "super::bare_user::Column::Id"
-    )]
+    #[sea_orm(belongs_to = "super::bare_user::Entity", from = "Column::UserId", to = "super::bare_user::Column::Id")]
     User,
 }
 

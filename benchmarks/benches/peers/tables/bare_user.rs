@@ -22,18 +22,14 @@ impl Model {
     }
 
     /// Many rows.
-    pub async fn articles(
-        &self,
-        db: &DatabaseConnection,
-    ) -> Result<Vec<bare_article::Model>, DbErr> {
+    pub async fn articles(&self, db: &DatabaseConnection) -> Result<Vec<bare_article::Model>, DbErr> {
         self.find_related(bare_article::Entity).all(db).await
     }
 
     /// A number that only grows, so that a stale read shows.
     pub async fn views(&self, db: &DatabaseConnection) -> Result<i64, DbErr> {
         count_query();
-        let articles =
-            bare_article::Entity::find().filter(bare_article::Column::UserId.eq(self.id));
+        let articles = bare_article::Entity::find().filter(bare_article::Column::UserId.eq(self.id));
         Ok(articles.all(db).await?.iter().map(|row| row.views).sum())
     }
 }
@@ -50,10 +46,7 @@ impl Related<bare_article::Entity> for Entity {
 impl ActiveModelBehavior for ActiveModel {}
 
 /// The hand-written touch: one more statement in the write's transaction, then its commit.
-pub async fn touch_and_commit(
-    transaction: sea_orm::DatabaseTransaction,
-    ids: &[i32],
-) -> Result<(), DbErr> {
+pub async fn touch_and_commit(transaction: sea_orm::DatabaseTransaction, ids: &[i32]) -> Result<(), DbErr> {
     Entity::update_many()
         .col_expr(Column::UpdatedAt, Expr::value(Utc::now()))
         .filter(Column::Id.is_in(ids.iter().copied()))

@@ -23,11 +23,7 @@ pub const SPARE_USER: i32 = 103;
 pub const BODY: &str = "There are only two hard things: cache invalidation and naming things.";
 
 const PARENTS: [&str; 2] = ["users", "bare_users"];
-const CHILDREN: [(&str, &str); 3] = [
-    ("articles", "users"),
-    ("comments", "users"),
-    ("bare_articles", "bare_users"),
-];
+const CHILDREN: [(&str, &str); 3] = [("articles", "users"), ("comments", "users"), ("bare_articles", "bare_users")];
 
 /// Creates every table, empty.
 pub async fn create(db: &DatabaseConnection) -> Result {
@@ -36,15 +32,11 @@ pub async fn create(db: &DatabaseConnection) -> Result {
     let (id, timestamp) = match db.get_database_backend() {
         DbBackend::Postgres => ("serial PRIMARY KEY", "timestamptz"),
         DbBackend::MySql => ("integer AUTO_INCREMENT PRIMARY KEY", "timestamp(6)"),
-        _ => (
-            "integer PRIMARY KEY AUTOINCREMENT",
-            "timestamp_with_timezone_text",
-        ),
+        _ => ("integer PRIMARY KEY AUTOINCREMENT", "timestamp_with_timezone_text"),
     };
     for table in PARENTS {
         let columns = format!("id {id}, name text NOT NULL, updated_at {timestamp} NOT NULL");
-        db.execute_unprepared(&format!("CREATE TABLE {table} ({columns})"))
-            .await?;
+        db.execute_unprepared(&format!("CREATE TABLE {table} ({columns})")).await?;
     }
     for (table, parent) in CHILDREN {
         db.execute_unprepared(&format!(
@@ -53,8 +45,7 @@ pub async fn create(db: &DatabaseConnection) -> Result {
              FOREIGN KEY (user_id) REFERENCES {parent} (id))"
         ))
         .await?;
-        db.execute_unprepared(&format!("CREATE INDEX {table}_user ON {table} (user_id)"))
-            .await?;
+        db.execute_unprepared(&format!("CREATE INDEX {table}_user ON {table} (user_id)")).await?;
     }
     Ok(())
 }
@@ -75,9 +66,7 @@ pub async fn seed(db: &DatabaseConnection) -> Result {
             .chain(repeat_n(USER_OF_100, 100))
             .chain(repeat_n(USER_OF_1000, 1000));
         let mut insert = Query::insert();
-        insert
-            .into_table(table)
-            .columns(["user_id", "title", "body", "views"]);
+        insert.into_table(table).columns(["user_id", "title", "body", "views"]);
         for (number, user) in owners.enumerate() {
             let title = format!("Title {number}");
             insert.values([user.into(), title.into(), BODY.into(), 0_i64.into()])?;

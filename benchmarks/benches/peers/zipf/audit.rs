@@ -23,9 +23,7 @@ impl Audit {
         writes.sort_by_key(|write| write.ended);
         for write in writes {
             let history = self.history.entry(write.key).or_default();
-            let highest = history
-                .last()
-                .map_or(write.value, |&(_, value)| value.max(write.value));
+            let highest = history.last().map_or(write.value, |&(_, value)| value.max(write.value));
             history.push((write.ended, highest));
         }
         self.checked_reads += log.reads.len();
@@ -47,9 +45,7 @@ impl Audit {
     fn is_stale(&self, read: &Call) -> bool {
         self.history.get(&read.key).is_some_and(|history| {
             let returned = history.partition_point(|&(ended, _)| ended < read.started);
-            history[..returned]
-                .last()
-                .is_some_and(|&(_, highest)| read.value < highest)
+            history[..returned].last().is_some_and(|&(_, highest)| read.value < highest)
         })
     }
 }
@@ -57,10 +53,6 @@ impl Audit {
 impl fmt::Display for Audit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hits = 100.0 * (1.0 - self.measured_queries as f64 / self.measured_reads as f64);
-        write!(
-            f,
-            "{hits:.0}% hits, {} of {} stale",
-            self.stale_reads, self.checked_reads
-        )
+        write!(f, "{hits:.0}% hits, {} of {} stale", self.stale_reads, self.checked_reads)
     }
 }

@@ -30,15 +30,8 @@ const NOTICE: Duration = Duration::from_millis(5);
 
 /// Runs the group.
 pub async fn run(bench: &Bench) -> Result {
-    let row = |percent| {
-        bench.row(format!(
-            "Zipf, {percent}% writes, 2 processes, 1 million keys"
-        ))
-    };
-    let rows: Vec<_> = [1, 10]
-        .into_iter()
-        .filter_map(|percent| Some((row(percent)?, percent)))
-        .collect();
+    let row = |percent| bench.row(format!("Zipf, {percent}% writes, 2 processes, 1 million keys"));
+    let rows: Vec<_> = [1, 10].into_iter().filter_map(|percent| Some((row(percent)?, percent))).collect();
     if rows.is_empty() {
         return Ok(());
     }
@@ -60,12 +53,8 @@ fn compare(row: &Row, database_url: &str, write_percent: u8) -> Result {
 
     let mut results = Strategy::ALL.map(|_| (Series::default(), Audit::default()));
     for (round, index) in interleave(WARM_UP_ROUNDS + ROUNDS, Strategy::ALL.len()) {
-        let order = Order {
-            strategy: Strategy::ALL[index],
-            write_percent,
-            start: SystemTime::now() + NOTICE,
-            length: ROUND,
-        };
+        let order =
+            Order { strategy: Strategy::ALL[index], write_percent, start: SystemTime::now() + NOTICE, length: ROUND };
         for worker in &mut workers {
             worker.send(&order)?;
         }
@@ -90,9 +79,7 @@ fn timing(log: &Log, start: SystemTime) -> Round {
     let end = calls().map(|call| call.ended).max().unwrap_or_default();
     Round {
         per_call: (end - worker::nanoseconds(start)) as f64 / 1e9 / calls().count() as f64,
-        latencies: calls()
-            .map(|call| call.ended.saturating_sub(call.started) as f64 / 1e9)
-            .collect(),
+        latencies: calls().map(|call| call.ended.saturating_sub(call.started) as f64 / 1e9).collect(),
     }
 }
 
@@ -108,15 +95,8 @@ fn print(row: &Row, mut results: [(Series, Audit); Strategy::ALL.len()]) {
         .fold(f64::INFINITY, f64::min);
     for (strategy, (series, audit)) in Strategy::ALL[1..].iter().zip(peers) {
         let sets_target = audit.is_clean() && series.median() <= time_to_beat;
-        let target = if sets_target {
-            Target::Faster(2.0)
-        } else {
-            Target::None
-        };
+        let target = if sets_target { Target::Faster(2.0) } else { Target::None };
         report::print_line(&row.name, ours, strategy.name(), series, target);
     }
-    assert!(
-        our_audit.is_clean(),
-        "cached-model returned stale values: {our_audit}"
-    );
+    assert!(our_audit.is_clean(), "cached-model returned stale values: {our_audit}");
 }

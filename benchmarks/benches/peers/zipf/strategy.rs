@@ -48,14 +48,7 @@ pub enum Strategy {
 
 impl Strategy {
     /// Ours, then the peers.
-    pub const ALL: [Self; 6] = [
-        Self::Ours,
-        Self::Cached,
-        Self::CachedCsc,
-        Self::ByHand,
-        Self::Moka,
-        Self::Uncached,
-    ];
+    pub const ALL: [Self; 6] = [Self::Ours, Self::Cached, Self::CachedCsc, Self::ByHand, Self::Moka, Self::Uncached];
 
     /// What the table calls it.
     pub fn name(self) -> &'static str {
@@ -73,28 +66,18 @@ impl Strategy {
     pub async fn read(self, process: &Process, id: i32) -> Result<i64, DbErr> {
         let Process { db, bare, peers } = process;
         let query = async {
-            let user = bare_user::Model {
-                id,
-                ..Default::default()
-            };
+            let user = bare_user::Model { id, ..Default::default() };
             user.views(bare).await
         };
         match self {
             Self::Ours => {
-                let user = user::Model {
-                    id,
-                    ..Default::default()
-                };
+                let user = user::Model { id, ..Default::default() };
                 user.views(db).await
             }
             Self::Cached => load(bare, id).await?.cached_views(bare).await,
             Self::CachedCsc => load(bare, id).await?.csc_views(bare).await,
             Self::ByHand => peers.by_hand.fetch(format!("views:{id}"), query).await,
-            Self::Moka => peers
-                .moka_views
-                .try_get_with(id, query)
-                .await
-                .map_err(db_error),
+            Self::Moka => peers.moka_views.try_get_with(id, query).await.map_err(db_error),
             Self::Uncached => query.await,
         }
     }
@@ -105,10 +88,7 @@ impl Strategy {
         match self {
             Self::Ours => {
                 let changed = comment::Entity::update_many()
-                    .col_expr(
-                        comment::Column::Views,
-                        Expr::col(comment::Column::Views).add(1),
-                    )
+                    .col_expr(comment::Column::Views, Expr::col(comment::Column::Views).add(1))
                     .filter(comment::Column::Id.eq(id))
                     .exec_with_returning(db)
                     .await?;

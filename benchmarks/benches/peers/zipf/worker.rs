@@ -131,15 +131,8 @@ pub async fn serve(database_url: &str, redis_url: &str) -> Result {
 
     for line in io::stdin().lines() {
         let order: Order = serde_json::from_str(&line?)?;
-        thread::sleep(
-            order
-                .start
-                .duration_since(SystemTime::now())
-                .unwrap_or_default(),
-        );
-        let tasks: Vec<_> = (0..TASKS)
-            .map(|_| tokio::spawn(work(process, order)))
-            .collect();
+        thread::sleep(order.start.duration_since(SystemTime::now()).unwrap_or_default());
+        let tasks: Vec<_> = (0..TASKS).map(|_| tokio::spawn(work(process, order))).collect();
         let mut log = Log::default();
         for task in tasks {
             log.merge(task.await??);
@@ -166,12 +159,7 @@ async fn work(process: &Process, order: Order) -> std::result::Result<Log, DbErr
         } else {
             (&mut log.reads, order.strategy.read(process, key).await?)
         };
-        calls.push(Call {
-            key,
-            value,
-            started,
-            ended: now(),
-        });
+        calls.push(Call { key, value, started, ended: now() });
     }
 }
 
