@@ -1,0 +1,252 @@
+//! Writes the function and its `_cache` sibling.
+
+use std::time::Duration;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{FnArg, Ident, Lifetime, ReceiverKind, ReturnType, Signature, Type, parse_quote, parse_quote_spanned};
+
+use super::fields;
+use super::options::{Options, Ttl};
+use super::signature::{Function, Role};
+use crate::types::{bare, first_argument, is_named, last_segment, mentions};
+
+pub fn function(function: &Function, options: &Options) -> TokenStream {
+    let item = function.item;
+    let (attributes, visibility, name) = (&item.attrs, &item.vis, &item.sig.ident);
+    let ReturnType::Type(_, output) = &item.sig.output else {
+        return item.to_token_stream();
+    };
+    let value = value_type(output, &item.sig);
+    let entry = entry(function, options, output, &value);
+    let signature = outer_signature(function);
+    let sibling = sibling_signature(function, &signature, output, &value);
+
+    let sibling_name = &sibling.ident;
+    let arguments = function.parameters.iter().map(|parameter| &parameter.name);
+    let is_generic = generic_types(function).next().is_some() || item.sig.generics.const_params().next().is_some();
+    let described = match item.sig.receiver() {
+        Some(receiver) if !is_generic => {
+            let this = receiver.self_token;
+            quote!(#this.#sibling_name(#(#arguments),*))
+        }
+        // Nothing tells a free function from an associated one, so the sibling has no known path.
+        _ => entry.clone(),
+    };
+    let wait = item.sig.asyncness.map(|_| quote!(.await));
+    let inherited =
+        attributes.iter().filter(|attribute| ["cfg", "allow"].iter().any(|name| attribute.path().is_ident(name)));
+    let summary = format!("The cache entry of `{name}` for these arguments.");
+    quote! {
+        #(#attributes)*
+        #visibility #signature {
+            #described.fetch() #wait
+        }
+
+        #[doc = #summary]
+        #[allow(dead_code)]
+        #(#inherited)*
+        #visibility #sibling {
+            #entry
+        }
+    }
+}
+
+/// The block that describes one call and wraps the body.
+fn entry(function: &Function, options: &Options, output: &Type, value: &TokenStream) -> TokenStream {
+    let item = function.item;
+    let call = Ident::new("call", Span::mixed_site());
+    let method = method(function, options);
+    let source = match function.connection() {
+        Some(connection) => {
+            let name = &connection.name;
+            quote_spanned!(connection.written.ty.span()=> ::cached_model::__private::source(#name))
+        }
+        None => quote!(::cached_model::__private::process_source()),
+    };
+    let start = match item.sig.receiver() {
+        Some(receiver) => {
+            let this = receiver.self_token;
+            quote_spanned!(this.span=> ::cached_model::__private::Call::on_record(#this, &#method, #source))
+        }
+        None => quote!(::cached_model::__private::Call::in_function(|| (), &#method, #source)),
+    };
+    let arguments = function.parameters.iter().filter(|parameter| parameter.role == Role::Keyed).map(|parameter| {
+        let name = &parameter.name;
+        let mut at_type = name.clone();
+        at_type.set_span(name.span().located_at(parameter.written.ty.span()));
+        quote!(#call.argument(&#at_type, ::cached_model::__private::Probe::of(&#name).debug());)
+    });
+    let types = generic_types(function);
+    let constants = item.sig.generics.const_params().map(|parameter| &parameter.ident);
+    let tags = options.tags.iter().map(|tag| tag.format_args());
+    let versions = versions(function, options, &call);
+    let patterns = function.parameters.iter().filter(|parameter| !is_plain_name(parameter.written)).map(|parameter| {
+        let (pattern, name) = (&parameter.written.pat, &parameter.name);
+        quote!(let #pattern = #name;)
+    });
+    let statements = &item.block.stmts;
+    let body = quote_spanned!(item.block.span()=> { #(#patterns)* #(#statements)* });
+    let kind = entry_type(&item.sig);
+    let new = quote_spanned!(value.span()=> ::cached_model::#kind::<#value, _>::new);
+    quote! {{
+        #[allow(unused_imports)]
+        use ::cached_model::__private::fallbacks::*;
+        let mut #call = #start;
+        #(#arguments)*
+        #(#call.type_argument::<#types>();)*
+        #(#call.argument(&#constants, ::core::option::Option::None);)*
+        #(#call.tag(#tags);)*
+        #call.end_arguments();
+        #versions
+        // Boxed on first poll, so a hit moves only the captures.
+        #new(#call, async move { ::cached_model::__private::boxed::<#output, _>(async move #body).await })
+    }}
+}
+
+fn method(function: &Function, options: &Options) -> TokenStream {
+    let item = function.item;
+    let name = syn::ext::IdentExt::unraw(&item.sig.ident).to_string();
+    let (signature, block, version, reads) = (&item.sig, &item.block, &options.version, &options.reads);
+    let tags = options.tags.iter().map(|tag| tag.format_args());
+    let ttl = match options.ttl {
+        Ttl::Default => quote!(::cached_model::__private::Ttl::Default),
+        Ttl::Never => quote!(::cached_model::__private::Ttl::Never),
+        Ttl::After(ttl) => {
+            let ttl = duration(ttl);
+            quote!(::cached_model::__private::Ttl::After(#ttl))
+        }
+    };
+    let (stale, manual) = (duration(options.stale), options.manual.is_some());
+    let meaning = quote!(#signature #block #version #ttl #manual #(#reads)* #(#tags)*);
+    let fingerprint = proc_macro2::Literal::u64_unsuffixed(xxhash_rust::xxh3::xxh3_64(meaning.to_string().as_bytes()));
+    quote! {
+        const {
+            ::cached_model::__private::Method::new(
+                #name, #fingerprint, #ttl, #stale, #manual,
+                &[#(::cached_model::__private::table_of::<#reads>),*],
+            )
+        }
+    }
+}
+
+fn duration(duration: Duration) -> TokenStream {
+    let millis = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+    quote!(::core::time::Duration::from_millis(#millis))
+}
+
+/// Adds the `key` columns and the fields that the body reads.
+fn versions(function: &Function, options: &Options, call: &Ident) -> Option<TokenStream> {
+    let this = function.item.sig.receiver().filter(|_| options.manual.is_none())?.self_token;
+    let read = fields::read_by(function.item.block.to_token_stream());
+    let everything = read.is_none().then(|| quote!(#call.all_fields();));
+    let read = read.iter().flatten().filter(|field| !options.key.contains(field));
+    let fields = options.key.iter().chain(read);
+    Some(quote! {
+        #((&&::cached_model::__private::Field(&#this.#fields)).write_key(#call.key());)*
+        #everything
+    })
+}
+
+/// The type that is cached: the `T` of a `Result`, or the whole return type.
+fn value_type(output: &Type, signature: &Signature) -> TokenStream {
+    if let (true, Some(value)) = (is_named(output, &["Result"]), first_argument(output)) {
+        return value.to_token_stream();
+    }
+    let is_parameter = |ident: &Ident| signature.generics.type_params().any(|parameter| parameter.ident == *ident);
+    let is_result = if mentions(output.to_token_stream(), &is_parameter) {
+        // A constant cannot mention type parameters, which leaves the name to go by.
+        last_segment(output).is_some_and(|segment| segment.ident.to_string().ends_with("Result")).to_token_stream()
+    } else {
+        quote! {{
+            #[allow(unused_imports)]
+            use ::cached_model::__private::fallbacks::*;
+            ::cached_model::__private::ReturnProbe::<#output>::IS_RESULT
+        }}
+    };
+    quote_spanned!(output.span()=> <#output as ::cached_model::__private::Returns<#is_result>>::Value)
+}
+
+/// The signature as written, with plain parameter names and the connection's bound.
+fn outer_signature(function: &Function) -> Signature {
+    let mut signature = function.item.sig.clone();
+    let mut bounded = None;
+    let typed = signature.inputs.iter_mut().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some(typed),
+        FnArg::Receiver(_) => None,
+    });
+    for (typed, parameter) in typed.zip(&function.parameters) {
+        let name = &parameter.name;
+        *typed.pat = parse_quote!(#name);
+        if let (Role::Connection, Type::Reference(reference)) = (parameter.role, bare(&typed.ty)) {
+            let (lifetime, target) = (&reference.lifetime, bare(&reference.elem));
+            if let Type::ImplTrait(bounds) = target {
+                *typed.ty =
+                    parse_quote_spanned!(typed.ty.span()=> &#lifetime (#bounds + ::cached_model::CachedConnection));
+            } else {
+                bounded = connection_parameter(function);
+                if bounded.is_none() {
+                    *typed.ty = parse_quote!(&#lifetime #target);
+                }
+            }
+        }
+    }
+    if let Some(parameter) = bounded {
+        let predicates = &mut signature.generics.make_where_clause().predicates;
+        let name = Ident::new(&parameter.to_string(), parameter.span().resolved_at(Span::call_site()));
+        predicates.push(parse_quote!(#name: ::cached_model::CachedConnection));
+    }
+    signature
+}
+
+fn sibling_signature(function: &Function, outer: &Signature, output: &Type, value: &TokenStream) -> Signature {
+    let mut signature = outer.clone();
+    let lifetime = Lifetime::new("'cached_entry", Span::call_site());
+    signature.ident = format_ident!("{}_cache", outer.ident);
+    signature.asyncness = None;
+    signature.generics.params.insert(0, parse_quote!(#lifetime));
+    let mut roles = function.parameters.iter().map(|parameter| parameter.role);
+    for input in &mut signature.inputs {
+        match input {
+            FnArg::Receiver(receiver) => {
+                if let ReceiverKind::Reference(_, life, _) = &mut receiver.kind {
+                    *life = Some(lifetime.clone());
+                }
+            }
+            FnArg::Typed(typed) => {
+                if let (Some(Role::Connection), Type::Reference(reference)) = (roles.next(), &mut *typed.ty) {
+                    reference.lifetime = Some(lifetime.clone());
+                }
+            }
+        }
+    }
+    let kind = entry_type(outer);
+    signature.output =
+        parse_quote!(-> ::cached_model::#kind<#lifetime, #value, impl ::core::future::Future<Output = #output>>);
+    signature
+}
+
+fn entry_type(signature: &Signature) -> Ident {
+    format_ident!("{}", if signature.asyncness.is_some() { "Entry" } else { "SyncEntry" })
+}
+
+/// The `C` of `db: &C`.
+fn connection_parameter<'a>(function: &Function<'a>) -> Option<&'a Ident> {
+    let Type::Reference(reference) = bare(&function.connection()?.written.ty) else {
+        return None;
+    };
+    let name = &last_segment(&reference.elem)?.ident;
+    function.item.sig.generics.type_params().map(|parameter| &parameter.ident).find(|ident| *ident == name)
+}
+
+/// The type parameters that tell one call from another.
+fn generic_types<'a>(function: &Function<'a>) -> impl Iterator<Item = &'a Ident> {
+    let connection = connection_parameter(function);
+    let names = function.item.sig.generics.type_params().map(|parameter| &parameter.ident);
+    names.filter(move |name| Some(*name) != connection)
+}
+
+fn is_plain_name(parameter: &syn::PatType) -> bool {
+    matches!(&*parameter.pat, syn::Pat::Ident(name) if name.mutability.is_none() && name.by_ref.is_none() && name.subpat.is_none())
+}

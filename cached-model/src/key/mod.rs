@@ -1,0 +1,149 @@
+//! The bytes that tell one call from another. Different inputs never give the same bytes.
+
+mod argument;
+mod field;
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::io::Write;
+
+use sea_orm::{EntityTrait, Iterable, ModelTrait, Value};
+use serde::Serialize;
+use smallvec::SmallVec;
+
+pub use field::{Field, Probe, fallbacks};
+
+/// A type that can be an argument of a cached method: any that implements `Serialize`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be part of a cache key",
+    label = "this argument cannot be cached",
+    note = "derive `serde::Serialize` for it, or leave it out of the key with `#[cached(skip(argument))]`"
+)]
+pub trait Argument: Serialize {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + ?Sized> Argument for T {}
+
+#[doc(hidden)]
+#[derive(Clone, Default)]
+pub struct KeyWriter {
+    bytes: SmallVec<[u8; 160]>,
+    /// The type of something that could not be written, which makes the call uncacheable.
+    unwritten: Option<&'static str>,
+}
+
+impl KeyWriter {
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    #[inline]
+    pub(crate) fn unwritten(&self) -> Option<&'static str> {
+        self.unwritten
+    }
+
+    fn give_up<T: ?Sized>(&mut self) {
+        self.unwritten = Some(std::any::type_name::<T>());
+    }
+
+    #[inline]
+    pub(crate) fn raw(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    fn mark(&mut self, kind: u8) {
+        self.bytes.push(kind);
+    }
+
+    #[inline]
+    fn number(&mut self, kind: u8, number: u64) {
+        let mut bytes = [kind; 9];
+        bytes[1..].copy_from_slice(&number.to_le_bytes());
+        self.raw(&bytes);
+    }
+
+    #[inline]
+    pub(crate) fn text(&mut self, kind: u8, text: &[u8]) {
+        self.number(kind, text.len() as u64);
+        self.raw(text);
+    }
+
+    fn debug(&mut self, value: &dyn Debug) {
+        self.mark(b'?');
+        if write!(self.bytes, "{value:?}").is_err() {
+            self.give_up::<dyn Debug>();
+        }
+        // No UTF-8 text holds this byte.
+        self.mark(0xff);
+    }
+
+    /// Serde can skip a field of a user's type without a trace, so such types add their `Debug` text.
+    #[inline]
+    pub(crate) fn argument<T: Serialize + ?Sized>(&mut self, value: &T, debug: Option<&dyn Debug>) {
+        match (argument::write(self, value), debug) {
+            (Err(_), _) => self.give_up::<T>(),
+            (Ok(argument::Coverage::MaySkipFields), Some(debug)) => self.debug(debug),
+            (Ok(_), _) => {}
+        }
+    }
+
+    #[inline]
+    pub fn column<T: Clone + Into<Value> + 'static>(&mut self, field: &T) {
+        // The checks fold away at compile time, and spare text a clone.
+        let any: &dyn Any = field;
+        if let Some(text) = any.downcast_ref::<String>() {
+            self.text(b's', text.as_bytes());
+        } else if let Some(Some(text)) = any.downcast_ref::<Option<String>>() {
+            self.text(b's', text.as_bytes());
+        } else {
+            self.value(&field.clone().into());
+        }
+    }
+
+    pub fn columns_of<M: ModelTrait>(&mut self, model: &M) {
+        <M::Entity as EntityTrait>::Column::iter().for_each(|column| self.value(&model.get(column)));
+    }
+
+    /// `Value`'s own `Hash` would not do: it drops offsets and scales that a method can read.
+    #[inline]
+    pub(crate) fn value(&mut self, value: &Value) {
+        match value {
+            Value::Bool(Some(value)) => self.number(b'b', (*value).into()),
+            Value::SmallInt(Some(value)) => self.number(b'h', i64::from(*value).cast_unsigned()),
+            Value::Int(Some(value)) => self.number(b'i', i64::from(*value).cast_unsigned()),
+            Value::BigInt(Some(value)) => self.number(b'l', value.cast_unsigned()),
+            Value::Unsigned(Some(value)) => self.number(b'I', (*value).into()),
+            Value::BigUnsigned(Some(value)) => self.number(b'L', *value),
+            Value::Double(Some(value)) => self.number(b'd', value.to_bits()),
+            Value::String(Some(text)) => self.text(b's', text.as_bytes()),
+            Value::Bytes(Some(bytes)) => self.text(b'y', bytes),
+            Value::Uuid(Some(uuid)) => self.text(b'U', uuid.as_bytes()),
+            #[cfg(feature = "with-chrono")]
+            Value::ChronoDateTimeUtc(Some(time)) => self.moment(b'z', time.timestamp(), time.timestamp_subsec_nanos(), 0),
+            #[cfg(feature = "with-chrono")]
+            Value::ChronoDateTime(Some(time)) => {
+                self.moment(b'n', time.and_utc().timestamp(), time.and_utc().timestamp_subsec_nanos(), 0);
+            }
+            #[cfg(feature = "with-chrono")]
+            Value::ChronoDateTimeWithTimeZone(Some(time)) => {
+                self.moment(b'o', time.timestamp(), time.timestamp_subsec_nanos(), time.offset().local_minus_utc());
+            }
+            #[cfg(feature = "with-time")]
+            Value::TimeDateTime(Some(time)) => self.moment(b'N', time.assume_utc().unix_timestamp(), time.nanosecond(), 0),
+            #[cfg(feature = "with-time")]
+            Value::TimeDateTimeWithTimeZone(Some(time)) => {
+                self.moment(b'O', time.unix_timestamp(), time.nanosecond(), time.offset().whole_seconds());
+            }
+            other => self.debug(other),
+        }
+    }
+
+    #[cfg(any(feature = "with-chrono", feature = "with-time"))]
+    #[inline]
+    fn moment(&mut self, kind: u8, seconds: i64, nanos: u32, offset: i32) {
+        self.number(kind, seconds.cast_unsigned());
+        self.raw(&(u64::from(nanos) << 32 | u64::from(offset.cast_unsigned())).to_le_bytes());
+    }
+}
