@@ -19,6 +19,7 @@ pub(crate) struct Settings {
     pub refuse_unrecorded_writes: bool,
     pub start_while_down: bool,
     pub verify_hits: f64,
+    pub is_off: bool,
 }
 
 impl Default for Settings {
@@ -39,6 +40,14 @@ impl Default for Settings {
             refuse_unrecorded_writes: false,
             start_while_down: false,
             verify_hits: 0.0,
+            is_off: false,
         }
+    }
+}
+
+impl Settings {
+    /// A handshake takes several round trips, and the first catch-up loads the whole ledger.
+    pub fn connect_timeout(&self) -> Duration {
+        self.deadline.saturating_mul(10)
     }
 }

@@ -223,6 +223,6 @@ mod tests {
             Tag::entry(b"users/1"),
         ];
         assert_eq!(Tag::decode(&Tag::encode(&tags)).collect::<Vec<_>>(), tags);
-        assert_eq!(hash(&Tag::encode(&tags), 0), 0);
+        assert_eq!(hash(&Tag::encode(&tags), 0), 3_949_630_719_906_489_430);
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Envelope<'a> {
     /// The checksum is seeded with `key`, so an entry cannot be read under another.
     pub fn seal(&self, key: u64) -> Vec<u8> {
         let compressed = (self.payload.len() >= COMPRESS_FROM)
-            .then(|| lz4_flex::compress(&self.payload))
+            .then(|| lz4_flex::block::compress(&self.payload))
             .filter(|compressed| compressed.len() < self.payload.len());
         let payload = compressed.as_deref().unwrap_or(&self.payload);
         let sizes = [self.tags.len(), self.payload.len()].map(|size| size as u64);
@@ -54,7 +54,7 @@ impl<'a> Envelope<'a> {
         let payload = if payload.len() == size {
             Cow::Borrowed(payload)
         } else {
-            Cow::Owned(lz4_flex::decompress(payload, size).ok()?)
+            Cow::Owned(lz4_flex::block::decompress(payload, size).ok()?)
         };
         Some(Self { epoch, position, computed_at, expires_at, tags: Tag::decode(tags).collect(), payload })
     }
@@ -71,7 +71,7 @@ mod tests {
 
     #[test]
     fn the_format_does_not_drift() {
-        assert_eq!(xxh3_64_with_seed(&envelope(b"value").seal(7), 0), 0);
+        assert_eq!(xxh3_64_with_seed(&envelope(b"value").seal(7), 0), 11_616_995_256_612_047_555);
     }
 
     #[test]

@@ -74,7 +74,11 @@ impl Probe<'_> {
         }
     }
 
-    fn pick<'de, V: Visitor<'de>>(self, name: &str, names: &'static [&'static str]) -> Result<MapDeserializer<'de, impl Iterator<Item = (&'static str, Self)>, Error>, Error> {
+    fn pick<'de, V: Visitor<'de>>(
+        self,
+        name: &str,
+        names: &'static [&'static str],
+    ) -> Result<MapDeserializer<'de, impl Iterator<Item = (&'static str, Self)>, Error>, Error> {
         let step = self.step::<V>(|| format!("{name}{names:?}"), names.len())?;
         let (child, probe) = step.unwrap_or((0, self));
         Ok(MapDeserializer::new(names.get(child).map(|name| (*name, probe)).into_iter()))
@@ -136,7 +140,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         visitor.visit_seq(SeqDeserializer::new((0..len).map(|at| if at == child { probe } else { self.filler() })))
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &'static str, len: usize, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        len: usize,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.deserialize_tuple(len, visitor)
     }
 
@@ -148,12 +157,22 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         }
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, name: &'static str, fields: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.path.ok_or_else(|| Error::custom("hidden"))?;
         visitor.visit_map(self.pick::<V>(name, fields)?)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, name: &'static str, variants: &'static [&'static str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         self.path.ok_or_else(|| Error::custom("hidden"))?;
         visitor.visit_enum(MapAccessDeserializer::new(self.pick::<V>(name, variants)?))
     }

@@ -1,0 +1,162 @@
+//! This process's copy of the ledger. It alone decides whether an entry is current.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::witness::Witness;
+use crate::clock::Nanos;
+use crate::store::{Mark, View};
+use crate::tag::{Columns, Tag, TagSet};
+
+/// Past this many sets of columns in one scope, the oldest merge.
+const MAX_BUMPS_PER_SCOPE: usize = 8;
+
+#[derive(Clone, Copy)]
+struct Bump {
+    columns: Columns,
+    position: u64,
+    /// The position of the latest bump that this one hides.
+    hides: u64,
+    /// It had not happened yet at this moment.
+    after: Nanos,
+}
+
+type Bumps = HashMap<u64, SmallVec<[Bump; 1]>>;
+
+#[derive(Default)]
+pub(super) struct Mirror {
+    pub head: Mark,
+    pub round: u64,
+    pub is_saturated: bool,
+    /// The tags of open intents.
+    pub blocked: TagSet,
+    /// Bumps up to here may be forgotten.
+    floor: u64,
+    /// Two generations, so that forgetting the older takes no sorting.
+    recent: Bumps,
+    older: Bumps,
+    older_ends_at: u64,
+    capacity: usize,
+}
+
+impl Mirror {
+    pub fn new(epoch: u64, capacity: usize) -> Self {
+        Self { head: Mark { epoch, position: 0 }, capacity, ..Self::default() }
+    }
+
+    pub fn restart(&mut self, epoch: u64) {
+        *self = Self::new(epoch, self.capacity);
+    }
+
+    pub fn forget_all(&mut self) {
+        self.head.position += 1;
+        self.floor = self.head.position;
+    }
+
+    /// `after` is a moment at which the mirror was complete.
+    pub fn apply(&mut self, view: &View, after: Nanos) {
+        let known = self.head.position;
+        if view.floor > known {
+            self.floor = view.floor;
+        }
+        for &(tag, position) in view.bumps.iter().filter(|(_, position)| *position > known) {
+            self.head.position = position;
+            self.bump(tag, after);
+        }
+        (self.head, self.round, self.is_saturated) = (view.head, view.round, view.is_saturated);
+        self.blocked.clear();
+        self.blocked.extend(view.blocked.iter().copied());
+    }
+
+    /// Records a bump at the head.
+    pub fn bump(&mut self, tag: Tag, after: Nanos) {
+        let position = self.head.position;
+        if self.recent.len() >= self.capacity {
+            self.floor = self.floor.max(self.older_ends_at);
+            std::mem::swap(&mut self.recent, &mut self.older);
+            self.recent.clear();
+            self.older_ends_at = position;
+        }
+        let bumps = self.recent.entry(tag.scope).or_default();
+        let is_hidden = |bump: &Bump| bump.columns.without(tag.columns).is_empty();
+        let hides = bumps.iter().filter(|bump| is_hidden(bump)).map(|bump| bump.position).max().unwrap_or(0);
+        bumps.retain(|bump| !is_hidden(bump));
+        if bumps.len() >= MAX_BUMPS_PER_SCOPE {
+            let oldest = bumps.remove(0);
+            bumps[0].columns |= oldest.columns;
+            bumps[0].hides = bumps[0].hides.max(oldest.position);
+        }
+        bumps.push(Bump { columns: tag.columns, position, hides, after });
+    }
+
+    fn remembers(&self, mark: Mark) -> bool {
+        mark.epoch == self.head.epoch && mark.position >= self.floor
+    }
+
+    fn bumps_since(&self, mark: Mark, tag: Tag) -> impl Iterator<Item = &Bump> {
+        let older = (mark.position < self.older_ends_at).then(|| self.older.get(&tag.scope)).flatten();
+        let bumps = self.recent.get(&tag.scope).into_iter().chain(older).flatten();
+        bumps.filter(move |bump| bump.position > mark.position && bump.columns.overlaps(tag.columns))
+    }
+
+    pub fn changed_since(&self, mark: Mark, tag: Tag) -> bool {
+        !self.remembers(mark) || self.bumps_since(mark, tag).next().is_some()
+    }
+
+    /// Whether what was read after `mark` from these tags still holds.
+    pub fn vouches_for(&self, mark: Mark, mut tags: impl Iterator<Item = Tag>) -> bool {
+        self.remembers(mark)
+            && tags.all(|tag| !self.blocked.overlaps(tag) && self.bumps_since(mark, tag).next().is_none())
+    }
+
+    /// A moment before the first bump of these tags since `mark`, if one is known.
+    pub fn held_until(&self, mark: Mark, tags: &[Tag]) -> Option<Nanos> {
+        if !self.remembers(mark) || tags.iter().any(|tag| self.blocked.overlaps(*tag)) {
+            return None;
+        }
+        let bumps = tags.iter().flat_map(|tag| self.bumps_since(mark, *tag));
+        bumps.map(|bump| (bump.hides <= mark.position).then_some(bump.after)).min()?
+    }
+
+    /// Whether writers to the entry's tags wait for this process's window.
+    pub fn is_announced(&self, witness: &Witness) -> bool {
+        self.is_saturated || witness.announced_in.load(Relaxed) == self.round
+    }
+
+    pub fn len(&self) -> usize {
+        self.recent.len() + self.older.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The mirror may doubt an entry that holds, but only once it has had to forget or merge.
+    #[test]
+    fn never_vouches_for_what_a_full_history_would_not() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (capacity, masks, is_exact) in [(4, 255, false), (100, 7, true)] {
+            let (mut mirror, mut history) = (Mirror::new(1, capacity), Vec::new());
+            let mut vouched = 0;
+            for _ in 0..2000 {
+                let [bumped, held] =
+                    [(); 2].map(|()| Tag { scope: random.u64(..20), columns: Columns(random.u64(1..=masks)) });
+                mirror.head.position += 1;
+                mirror.bump(bumped, 0);
+                history.push(bumped);
+                let position = history.len().saturating_sub(random.usize(..20));
+                let holds = history[position..]
+                    .iter()
+                    .all(|tag| tag.scope != held.scope || !tag.columns.overlaps(held.columns));
+                let vouches = mirror.vouches_for(Mark { epoch: 1, position: position as u64 }, [held].into_iter());
+                assert!(if is_exact { vouches == holds } else { holds || !vouches });
+                assert!(mirror.len() <= 2 * capacity);
+                vouched += usize::from(vouches);
+            }
+            assert!(vouched > 200);
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The rules for a store that fails. docs/guarantees.md gives the reasoning.
+
+use crate::clock::Nanos;
+use crate::error::Error;
+use crate::tag::{Tag, TagSet};
+
+/// What this process committed and could not record.
+#[derive(Default)]
+pub(super) struct Debt {
+    pub tags: TagSet,
+    /// Intents that may be open in the ledger.
+    pub intents: Vec<(u64, Vec<Tag>)>,
+    /// Too much to list: only a new epoch settles it.
+    pub is_total: bool,
+}
+
+impl Debt {
+    pub fn is_empty(&self) -> bool {
+        self.tags.is_empty() && self.intents.is_empty() && !self.is_total
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Outage {
+    deadline: Nanos,
+    max_debt: usize,
+    /// When the first of a run of failed requests was sent, and why the last one failed.
+    pub failure: Option<(Nanos, Error)>,
+    /// A deadline after the last good heartbeat was sent.
+    pub contact_until: Nanos,
+    /// Other processes may be replaying their debts until then.
+    pub doubt_until: Nanos,
+    /// Other processes may be reading a replaced server until then.
+    pub hold_writes_until: Nanos,
+    server: Option<u64>,
+    debt: Debt,
+    /// Writes that joined a debt, and how many of them have been recorded since.
+    owed: u64,
+    settled: u64,
+}
+
+impl Outage {
+    pub fn new(deadline: Nanos, max_debt: usize) -> Self {
+        Self { deadline, max_debt, ..Self::default() }
+    }
+
+    /// Whether this starts an outage.
+    pub fn fail(&mut self, sent: Nanos, error: Error) -> bool {
+        let since = self.failure.as_ref().map_or(sent, |(since, _)| *since);
+        self.failure.replace((since, error)).is_none()
+    }
+
+    pub fn reach(&mut self, server: u64, now: Nanos) {
+        if self.server.replace(server).is_some_and(|before| before != server) {
+            self.hold_writes_until = now + self.deadline;
+            self.doubt(now);
+        }
+    }
+
+    /// Whether this ends an outage.
+    pub fn beat(&mut self, sent: Nanos, now: Nanos, owed: u64) -> bool {
+        let is_first_contact = self.contact_until == 0 && self.failure.is_none();
+        if now >= self.contact_until && !is_first_contact {
+            self.doubt(now);
+        }
+        // The first contact loads the ledger, which may take longer than a deadline.
+        self.contact_until = if is_first_contact { now } else { sent } + self.deadline;
+        self.settled = owed;
+        self.failure.take().is_some()
+    }
+
+    fn doubt(&mut self, now: Nanos) {
+        self.doubt_until = now + 2 * self.deadline;
+    }
+
+    pub fn is_trustworthy(&self, now: Nanos) -> bool {
+        self.failure.is_none() && (self.doubt_until..self.contact_until).contains(&now)
+    }
+
+    /// Returns the ticket to ask [`Self::is_settled`] with.
+    pub fn owe(&mut self, debt: Debt) -> u64 {
+        self.debt.tags.extend(debt.tags.iter());
+        self.debt.intents.extend(debt.intents);
+        if debt.is_total || self.debt.is_total || self.debt.tags.len() > self.max_debt {
+            self.debt = Debt { is_total: true, ..Debt::default() };
+        }
+        self.owed += 1;
+        self.owed
+    }
+
+    /// The debt, and the last ticket that paying it settles.
+    pub fn take_debt(&mut self) -> (Debt, u64) {
+        (std::mem::take(&mut self.debt), self.owed)
+    }
+
+    pub fn debt(&self) -> &Debt {
+        &self.debt
+    }
+
+    pub fn is_settled(&self, ticket: u64) -> bool {
+        self.settled >= ticket
+    }
+
+    /// Whether the store has been away so long that any process it also failed has stopped trusting it.
+    pub fn is_plain_to_all(&self, now: Nanos) -> bool {
+        now >= self.contact_until && self.failure.as_ref().is_some_and(|(since, _)| now >= since + self.deadline)
+    }
+}
