@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use sea_orm::sea_query::ColumnType;
-use sea_orm::{ColumnTrait, EntityTrait, IdenStatic, Identity, Iterable, ModelTrait, PrimaryKeyToColumn, RelationDef, Value};
+use sea_orm::{
+    ColumnTrait, EntityTrait, IdenStatic, Identity, Iterable, ModelTrait, PrimaryKeyToColumn, RelationDef, Value,
+};
 
 use crate::key::KeyWriter;
 
@@ -110,7 +112,12 @@ impl Registry {
         self.describe::<E>().stamped = Some(column.as_str());
     }
 
-    pub fn touch<C: EntityTrait, P: EntityTrait>(&mut self, relation: &RelationDef, column: Option<P::Column>, events: Events) {
+    pub fn touch<C: EntityTrait, P: EntityTrait>(
+        &mut self,
+        relation: &RelationDef,
+        column: Option<P::Column>,
+        events: Events,
+    ) {
         let column = column.map(|column| column.as_str()).or(self.describe::<P>().updated_at);
         self.link::<C, P>(relation, LinkEffect::Touch(column, events));
     }
@@ -125,7 +132,13 @@ impl Registry {
         self.add_link(table_of::<C>(), table_of::<P>(), relation, effect);
     }
 
-    fn add_link(&mut self, child: TableName, parent: TableName, relation: &RelationDef, effect: LinkEffect<&'static str>) {
+    fn add_link(
+        &mut self,
+        child: TableName,
+        parent: TableName,
+        relation: &RelationDef,
+        effect: LinkEffect<&'static str>,
+    ) {
         let mistake = if relation.is_owner {
             Some("is not a `belongs_to`: declare the touch or counter on the child's side".to_owned())
         } else if relation.to_tbl.sea_orm_table().to_string() != parent.name {
@@ -135,8 +148,10 @@ impl Registry {
         } else {
             None
         };
-        self.mistakes.extend(mistake.map(|why| format!("the relation from `{}` to `{}` {why}", child.name, parent.name)));
-        let link = LinkDescription { child, parent, from: names(&relation.from_col), to: names(&relation.to_col), effect };
+        self.mistakes
+            .extend(mistake.map(|why| format!("the relation from `{}` to `{}` {why}", child.name, parent.name)));
+        let link =
+            LinkDescription { child, parent, from: names(&relation.from_col), to: names(&relation.to_col), effect };
         // Two entities on one table must not count a row twice.
         if !self.links.contains(&link) {
             self.links.push(link);
@@ -144,13 +159,18 @@ impl Registry {
     }
 
     fn describe<E: EntityTrait>(&mut self) -> &mut EntityDescription {
-        let is_updated_at = |column: &E::Column| column.as_str() == "updated_at" || format!("{column:?}") == "UpdatedAt";
+        let is_updated_at =
+            |column: &E::Column| column.as_str() == "updated_at" || format!("{column:?}") == "UpdatedAt";
         self.merge(EntityDescription {
             table: table_of::<E>(),
             is_watched: false,
-            columns: E::Column::iter().map(|column| (column.as_str(), column.def().get_column_type().clone())).collect(),
+            columns: E::Column::iter()
+                .map(|column| (column.as_str(), column.def().get_column_type().clone()))
+                .collect(),
             primary_key: E::PrimaryKey::iter().map(|key| key.into_column().as_str()).collect(),
-            joined: E::Relation::iter().flat_map(|relation| names(&sea_orm::RelationTrait::def(&relation).from_col)).collect(),
+            joined: E::Relation::iter()
+                .flat_map(|relation| names(&sea_orm::RelationTrait::def(&relation).from_col))
+                .collect(),
             updated_at: E::Column::iter().find(is_updated_at).map(|column| column.as_str()),
             stamped: None,
         })

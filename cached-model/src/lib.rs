@@ -1,1 +1,38 @@
-//! x
+//! Method caching for SeaORM that is never stale by default.
+
+mod builder;
+mod cache;
+mod clock;
+mod entity;
+mod error;
+mod key;
+mod ledger;
+mod random;
+mod read;
+mod settings;
+mod stats;
+mod store;
+mod tag;
+mod tier;
+mod value;
+
+pub use builder::CacheBuilder;
+pub use cache::{Cache, Health};
+pub use cached_model_derive::{CachedModel, cached, watch};
+pub use entity::Record;
+pub use error::Error;
+pub use key::Argument;
+pub use read::{CachedConnection, Entry, Explanation, Outcome, Status, SyncEntry};
+pub use stats::MethodStats;
+pub use value::Cacheable;
+
+/// For generated code only.
+#[doc(hidden)]
+pub mod __private {
+    pub use inventory;
+    pub use sea_orm::{EntityTrait, ModelTrait, Related, RelationTrait, Value};
+
+    pub use crate::entity::{Declaration, Events, TableName, primary_key_of, table_of};
+    pub use crate::key::{Field, KeyWriter, Probe, ReturnProbe, fallbacks};
+    pub use crate::read::{Call, Method, Returns, Ttl, boxed, process_source, source};
+}

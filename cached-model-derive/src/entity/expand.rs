@@ -74,7 +74,7 @@ pub fn record_by_fields<'a>(
             }
             fn __write_fields(&self, key: &mut ::cached_model::__private::KeyWriter) {
                 use ::cached_model::__private::fallbacks::*;
-                #((&&::cached_model::__private::Field(&self.#fields)).write_key(key);)*
+                #((&&&::cached_model::__private::Field(&self.#fields)).write_key(key);)*
             }
         }
     }

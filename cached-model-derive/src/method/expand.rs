@@ -97,8 +97,8 @@ fn entry(function: &Function, options: &Options, output: &Type, value: &TokenStr
         #(#arguments)*
         #(#call.type_argument::<#types>();)*
         #(#call.argument(&#constants, ::core::option::Option::None);)*
-        #(#call.tag(#tags);)*
         #call.end_arguments();
+        #(#call.tag(#tags);)*
         #versions
         // Boxed on first poll, so a hit moves only the captures.
         #new(#call, async move { ::cached_model::__private::boxed::<#output, _>(async move #body).await })
@@ -144,7 +144,7 @@ fn versions(function: &Function, options: &Options, call: &Ident) -> Option<Toke
     let read = read.iter().flatten().filter(|field| !options.key.contains(field));
     let fields = options.key.iter().chain(read);
     Some(quote! {
-        #((&&::cached_model::__private::Field(&#this.#fields)).write_key(#call.key());)*
+        #((&&&::cached_model::__private::Field(&#this.#fields)).write_key(#call.key());)*
         #everything
     })
 }

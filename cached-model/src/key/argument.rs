@@ -133,7 +133,13 @@ impl ser::Serializer for &mut Writer<'_> {
         self.open(27, name, "")
     }
 
-    fn serialize_tuple_variant(self, name: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Self, Error> {
+    fn serialize_tuple_variant(
+        self,
+        name: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Self, Error> {
         self.open(28, name, variant)
     }
 
@@ -146,7 +152,13 @@ impl ser::Serializer for &mut Writer<'_> {
         self.open(30, name, "")
     }
 
-    fn serialize_struct_variant(self, name: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Self, Error> {
+    fn serialize_struct_variant(
+        self,
+        name: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Self, Error> {
         self.open(31, name, variant)
     }
 

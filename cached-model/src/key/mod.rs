@@ -11,7 +11,7 @@ use sea_orm::{EntityTrait, Iterable, ModelTrait, Value};
 use serde::Serialize;
 use smallvec::SmallVec;
 
-pub use field::{Field, Probe, fallbacks};
+pub use field::{Field, Probe, ReturnProbe, fallbacks};
 
 /// A type that can be an argument of a cached method: any that implements `Serialize`.
 #[diagnostic::on_unimplemented(
@@ -121,7 +121,9 @@ impl KeyWriter {
             Value::Bytes(Some(bytes)) => self.text(b'y', bytes),
             Value::Uuid(Some(uuid)) => self.text(b'U', uuid.as_bytes()),
             #[cfg(feature = "with-chrono")]
-            Value::ChronoDateTimeUtc(Some(time)) => self.moment(b'z', time.timestamp(), time.timestamp_subsec_nanos(), 0),
+            Value::ChronoDateTimeUtc(Some(time)) => {
+                self.moment(b'z', time.timestamp(), time.timestamp_subsec_nanos(), 0)
+            }
             #[cfg(feature = "with-chrono")]
             Value::ChronoDateTime(Some(time)) => {
                 self.moment(b'n', time.and_utc().timestamp(), time.and_utc().timestamp_subsec_nanos(), 0);
@@ -131,7 +133,9 @@ impl KeyWriter {
                 self.moment(b'o', time.timestamp(), time.timestamp_subsec_nanos(), time.offset().local_minus_utc());
             }
             #[cfg(feature = "with-time")]
-            Value::TimeDateTime(Some(time)) => self.moment(b'N', time.assume_utc().unix_timestamp(), time.nanosecond(), 0),
+            Value::TimeDateTime(Some(time)) => {
+                self.moment(b'N', time.assume_utc().unix_timestamp(), time.nanosecond(), 0)
+            }
             #[cfg(feature = "with-time")]
             Value::TimeDateTimeWithTimeZone(Some(time)) => {
                 self.moment(b'O', time.unix_timestamp(), time.nanosecond(), time.offset().whole_seconds());

@@ -1,0 +1,167 @@
+//! What `<method>_cache(..)` returns.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::call::{Call, FORCED};
+use super::explain::{self, Explanation};
+use super::lookup::look_up;
+use super::outcome::Outcome;
+use super::resolve::{Resolver, Step};
+use super::stored::StoredKey;
+use super::verify;
+use crate::clock::{Nanos, now};
+use crate::error::Error;
+use crate::tag::Columns;
+use crate::tier::Item;
+use crate::value::{AnyValue, Cacheable, Codec};
+
+/// One cache entry, and the body that computes it. Nothing happens until one of its methods is called.
+///
+/// `#[cached]` gives each method a sibling, `<method>_cache`, that takes the same arguments and returns this.
+#[must_use = "an entry does nothing until it is fetched, forced, forgotten or peeked at"]
+pub struct Entry<'a, T, F> {
+    pub(super) call: Call<'a>,
+    pub(super) body: F,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<'a, T, F> Entry<'a, T, F> {
+    #[doc(hidden)]
+    #[inline]
+    pub fn new(call: Call<'a>, body: F) -> Self
+    where
+        T: Cacheable,
+    {
+        Self { call, body, value: PhantomData }
+    }
+
+    /// Keeps the value for this long at most, whatever the default or the method's own `ttl`.
+    ///
+    /// Each ttl has an entry of its own.
+    pub fn ttl(mut self, ttl: Duration) -> Self {
+        self.call.set_ttl(ttl);
+        self
+    }
+
+    /// Lets this caller take a value that expired or was invalidated up to this long ago, while another recomputes it.
+    pub fn stale(mut self, limit: Duration) -> Self {
+        self.call.set_stale(limit);
+        self
+    }
+
+    /// Puts the entry under a tag, for `invalidate_tag`. Each tag has an entry of its own.
+    pub fn tag(mut self, name: impl Display) -> Self {
+        self.call.tag(format_args!("{name}"));
+        self
+    }
+}
+
+impl<T: Cacheable, F: Future<Output: Outcome<T>>> Entry<'_, T, F> {
+    /// The cached value, or else the body's. Calling the method itself does this.
+    #[inline]
+    pub async fn fetch(self) -> F::Output {
+        let started = now();
+        let verifies = verify::is_sampled(&self.call);
+        if !verifies && let Some(value) = self.call.warm(started) {
+            return F::Output::from_value(value);
+        }
+        // Boxed, so that a hit does not pay for the size of a miss.
+        Box::pin(self.fetch_slowly(started, verifies)).await
+    }
+
+    pub(super) async fn fetch_slowly(self, started: Nanos, verifies: bool) -> F::Output {
+        let Self { call, body, .. } = self;
+        match Resolver::new(&call, Codec::of::<T>(), started).fetch().await {
+            Step::Take(item) if verifies => {
+                let output = body.await;
+                verify::compare(call.cache(), item, boxed_value(&output), Codec::of::<T>());
+                output
+            }
+            Step::Take(item) => match take(item) {
+                Some(value) => F::Output::from_value(value),
+                None => body.await,
+            },
+            Step::Compute(mut fill) => {
+                let output = fill.run(body).await;
+                fill.finish(&call, boxed_value(&output)).map(tokio::spawn);
+                output
+            }
+            Step::Run => body.await,
+        }
+    }
+
+    /// Runs the body and replaces the value, in every process.
+    ///
+    /// In a transaction it runs the body, and drops the old value at commit.
+    pub async fn force(self) -> F::Output {
+        let Self { call, body, .. } = self;
+        // An error means that the store is down. Nothing is served then, and the bump is replayed.
+        drop(call.source.origin.invalidate(vec![call.own_tag(FORCED)]).await);
+        let Step::Compute(mut fill) = Resolver::new(&call, Codec::of::<T>(), now()).force().await else {
+            return body.await;
+        };
+        let output = fill.run(body).await;
+        let storing = fill.finish(&call, boxed_value(&output));
+        drop(fill);
+        if let Some(storing) = storing {
+            storing.await;
+        }
+        output
+    }
+
+    /// Drops the value, in every process. In a transaction it does so at commit.
+    ///
+    /// # Errors
+    /// Only with [`refuse_unrecorded_writes`](crate::CacheBuilder::refuse_unrecorded_writes), while the store is down.
+    pub async fn forget(self) -> Result<(), Error> {
+        self.call.source.origin.invalidate(vec![self.call.own_tag(Columns::ANY)]).await
+    }
+
+    /// The cached value, if there is a current one. It never runs the body.
+    pub async fn peek(self) -> Option<T> {
+        let (item, _) = look_up(&[&self.call], Codec::of::<T>(), now()).await.pop()??;
+        self.call.pass_to_callers(&item);
+        take(item)
+    }
+
+    /// The entry's key in the store, such as `cached-model:v1:users/123/articles_count/…`.
+    pub fn key(&self) -> String {
+        StoredKey::of(&self.call, Codec::of::<T>()).text
+    }
+
+    /// Tells whether the entry is cached and why not, and what it depends on. It runs the body, and keeps nothing.
+    pub async fn explain(self) -> Explanation {
+        let mut inquiry = explain::begin(&self.call, Codec::of::<T>()).await;
+        let value = boxed_value(&inquiry.fill.run(self.body).await);
+        inquiry.finish(&self.call, value)
+    }
+}
+
+impl<T, F> fmt::Debug for Entry<'_, T, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").field("method", &self.call.method.name).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn boxed_value<T: Cacheable>(output: &impl Outcome<T>) -> Option<Box<AnyValue>> {
+    Some(Box::new(output.value()?.clone()))
+}
+
+/// Clones the value only if a tier has it too.
+pub(super) fn take<T: Cacheable>(item: Arc<Item>) -> Option<T> {
+    match Arc::try_unwrap(item) {
+        Ok(item) => Some(*item.value.downcast().ok()?),
+        Err(item) => item.value.downcast_ref().cloned(),
+    }
+}
+
+/// Gives a body its return type, which `?` needs.
+#[doc(hidden)]
+#[inline]
+pub fn boxed<Output, F: Future<Output = Output>>(body: F) -> Pin<Box<F>> {
+    Box::pin(body)
+}

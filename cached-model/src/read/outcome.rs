@@ -1,0 +1,45 @@
+//! Tells a body's value from its error.
+
+/// What a cached body can return for a value of type `T`: the value itself, or a `Result` of it.
+pub trait Outcome<T> {
+    #[doc(hidden)]
+    fn from_value(value: T) -> Self;
+    #[doc(hidden)]
+    fn value(&self) -> Option<&T>;
+}
+
+impl<T> Outcome<T> for T {
+    #[inline]
+    fn from_value(value: T) -> Self {
+        value
+    }
+
+    fn value(&self) -> Option<&T> {
+        Some(self)
+    }
+}
+
+impl<T, E> Outcome<T> for Result<T, E> {
+    #[inline]
+    fn from_value(value: T) -> Self {
+        Ok(value)
+    }
+
+    fn value(&self) -> Option<&T> {
+        self.as_ref().ok()
+    }
+}
+
+/// Finds the value's type behind an alias.
+#[doc(hidden)]
+pub trait Returns<const IS_RESULT: bool> {
+    type Value;
+}
+
+impl<T> Returns<false> for T {
+    type Value = T;
+}
+
+impl<T, E> Returns<true> for Result<T, E> {
+    type Value = T;
+}

@@ -1,0 +1,4 @@
+//! Tests through the public API, in one program so that they build once and share their servers.
+
+#[macro_use]
+mod support;

@@ -1,0 +1,67 @@
+//! An empty database of each kind.
+
+use cached_model_servers::{MariaDb, Postgres};
+use sea_orm::{ConnectOptions, Database, DatabaseConnection};
+use tempfile::TempDir;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backend {
+    Sqlite,
+    Postgres,
+    MariaDb,
+}
+
+pub struct TestDatabase {
+    pub backend: Backend,
+    pub url: String,
+    _folder: TempDir,
+}
+
+impl Backend {
+    pub fn create(self) -> TestDatabase {
+        let folder = TempDir::new().expect("a temporary folder");
+        let url = match self {
+            Self::Sqlite => format!("sqlite://{}?mode=rwc", folder.path().join("test.db").display()),
+            Self::Postgres => Postgres::shared().create_database(),
+            Self::MariaDb => MariaDb::shared().create_database(),
+        };
+        TestDatabase { backend: self, url, _folder: folder }
+    }
+}
+
+impl TestDatabase {
+    pub async fn connect(&self, connections: u32) -> DatabaseConnection {
+        let mut options = ConnectOptions::new(&self.url);
+        options
+            .max_connections(connections)
+            .sqlx_logging(false)
+            .map_sqlx_sqlite_opts(|sqlite| sqlite.pragma("journal_mode", "WAL").pragma("synchronous", "OFF"));
+        Database::connect(options).await.expect("a connection")
+    }
+}
+
+/// Makes a test on each database of each `async fn name(Backend) -> Result`.
+macro_rules! on_each_database {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            use $crate::support::{Backend, Result};
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn sqlite() -> Result {
+                super::$name(Backend::Sqlite).await
+            }
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            #[ignore = "needs PostgreSQL"]
+            async fn postgres() -> Result {
+                super::$name(Backend::Postgres).await
+            }
+
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            #[ignore = "needs MariaDB"]
+            async fn mariadb() -> Result {
+                super::$name(Backend::MariaDb).await
+            }
+        }
+    )*};
+}

@@ -1,0 +1,8 @@
+//! What the tests share.
+
+#[macro_use]
+mod backend;
+
+pub use backend::{Backend, TestDatabase};
+
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
