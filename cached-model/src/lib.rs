@@ -7,6 +7,7 @@ mod entity;
 mod error;
 mod key;
 mod ledger;
+mod patterns;
 mod random;
 mod read;
 mod schema;
@@ -24,7 +25,8 @@ pub use cached_model_derive::{CachedModel, cached, watch};
 pub use entity::Record;
 pub use error::Error;
 pub use key::Argument;
-pub use read::{CachedConnection, Entry, Explanation, Outcome, Status, SyncEntry};
+pub use patterns::{CachedQuery, CachedSelect, Options, entry, fetch, invalidate_tag};
+pub use read::{Batch, CachedConnection, Entry, Explanation, Outcome, Status, SyncEntry};
 pub use stats::MethodStats;
 pub use value::Cacheable;
 

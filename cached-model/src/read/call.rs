@@ -96,12 +96,12 @@ impl<'a> Call<'a> {
     }
 
     /// It joins the key, so that no caller takes an entry that is older than it asked for.
-    pub(super) fn set_ttl(&mut self, ttl: Duration) {
+    pub(crate) fn set_ttl(&mut self, ttl: Duration) {
         self.key.text(b'@', &ttl.as_nanos().to_le_bytes());
         self.extras.get_or_insert_default().ttl = Some(Ttl::After(ttl));
     }
 
-    pub(super) fn set_stale(&mut self, stale: Duration) {
+    pub(crate) fn set_stale(&mut self, stale: Duration) {
         self.extras.get_or_insert_default().stale = Some(stale);
     }
 

@@ -1,10 +1,9 @@
 //! What `<method>_cache(..)` returns.
 
-use std::fmt::{self, Display};
+use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::call::{Call, FORCED};
 use super::explain::{self, Explanation};
@@ -12,7 +11,7 @@ use super::lookup::look_up;
 use super::outcome::Outcome;
 use super::resolve::{Resolver, Step};
 use super::stored::StoredKey;
-use super::verify;
+use super::{storing, verify};
 use crate::clock::{Nanos, now};
 use crate::error::Error;
 use crate::tag::Columns;
@@ -37,26 +36,6 @@ impl<'a, T, F> Entry<'a, T, F> {
         T: Cacheable,
     {
         Self { call, body, value: PhantomData }
-    }
-
-    /// Keeps the value for this long at most, whatever the default or the method's own `ttl`.
-    ///
-    /// Each ttl has an entry of its own.
-    pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.call.set_ttl(ttl);
-        self
-    }
-
-    /// Lets this caller take a value that expired or was invalidated up to this long ago, while another recomputes it.
-    pub fn stale(mut self, limit: Duration) -> Self {
-        self.call.set_stale(limit);
-        self
-    }
-
-    /// Puts the entry under a tag, for `invalidate_tag`. Each tag has an entry of its own.
-    pub fn tag(mut self, name: impl Display) -> Self {
-        self.call.tag(format_args!("{name}"));
-        self
     }
 }
 
@@ -87,7 +66,7 @@ impl<T: Cacheable, F: Future<Output: Outcome<T>>> Entry<'_, T, F> {
             },
             Step::Compute(mut fill) => {
                 let output = fill.run(body).await;
-                fill.finish(&call, boxed_value(&output)).map(tokio::spawn);
+                fill.finish(&call, boxed_value(&output)).map(storing::spawn);
                 output
             }
             Step::Run => body.await,
@@ -105,10 +84,10 @@ impl<T: Cacheable, F: Future<Output: Outcome<T>>> Entry<'_, T, F> {
             return body.await;
         };
         let output = fill.run(body).await;
-        let storing = fill.finish(&call, boxed_value(&output));
+        let put = fill.finish(&call, boxed_value(&output));
         drop(fill);
-        if let Some(storing) = storing {
-            storing.await;
+        if let Some(put) = put {
+            put.await;
         }
         output
     }

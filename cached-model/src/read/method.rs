@@ -24,6 +24,11 @@ pub struct Method {
 }
 
 impl Method {
+    /// For entries that the library describes itself. The fingerprint only has to tell the names apart.
+    pub(crate) const fn named(name: &'static str) -> Self {
+        Self::new(name, xxhash_rust::const_xxh3::xxh3_64(name.as_bytes()), Ttl::Default, Duration::ZERO, false, &[])
+    }
+
     pub const fn new(
         name: &'static str,
         fingerprint: u64,

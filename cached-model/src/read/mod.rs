@@ -1,5 +1,6 @@
 //! The read side: from a described call to a value, by a hit or by running the body.
 
+mod batch;
 mod call;
 mod claim;
 mod entry;
@@ -12,10 +13,12 @@ mod recorder;
 mod resolve;
 mod source;
 mod stored;
+pub(crate) mod storing;
 mod sync_entry;
 mod verify;
 mod warm;
 
+pub use batch::Batch;
 pub use call::Call;
 pub use entry::{Entry, boxed};
 pub use explain::{Explanation, Status};

@@ -1,0 +1,9 @@
+//! Ways to cache without an attribute. Each only describes an entry.
+
+mod options;
+mod plain;
+mod query;
+
+pub use options::Options;
+pub use plain::{entry, fetch, invalidate_tag};
+pub use query::{CachedQuery, CachedSelect};
