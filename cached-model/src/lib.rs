@@ -38,5 +38,5 @@ pub mod __private {
 
     pub use crate::entity::{Declaration, Events, TableName, primary_key_of, table_of};
     pub use crate::key::{Field, KeyWriter, Probe, ReturnProbe, fallbacks};
-    pub use crate::read::{Call, Method, Returns, Ttl, boxed, process_source, source};
+    pub use crate::read::{Call, Method, Returns, Ttl, fetch, fetch_sync, process_source, source};
 }

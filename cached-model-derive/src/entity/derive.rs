@@ -15,6 +15,12 @@ const OTHER_SIDE: &str = ": move it to the child's side of this one";
 
 pub fn derive(item: &DeriveInput) -> TokenStream {
     let mut errors = Errors::default();
+    if let Some(link) = Link::parse(&item.attrs, &mut Errors::default()) {
+        link.refuse(&mut errors, ", not on the whole type: move it to the relation");
+    }
+    if let (Data::Enum(_), Some(span)) = (&item.data, attributes::timestamps(&item.attrs, &mut Errors::default())) {
+        errors.at(Ident::new("timestamps", span), "this option is for the model: move it to `struct Model`");
+    }
     let expansion = match &item.data {
         Data::Struct(model) if item.ident == "Model" || item.ident == "ModelEx" => on_model(item, model, &mut errors),
         Data::Enum(relations) => on_relations(&item.ident, relations, &mut errors),

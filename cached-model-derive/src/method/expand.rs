@@ -5,12 +5,16 @@ use std::time::Duration;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{FnArg, Ident, Lifetime, ReceiverKind, ReturnType, Signature, Type, parse_quote, parse_quote_spanned};
+use syn::{
+    FnArg, GenericParam, Ident, Lifetime, Receiver, ReceiverKind, ReturnType, Signature, Type, parse_quote,
+    parse_quote_spanned,
+};
 
-use super::fields;
 use super::options::{Options, Ttl};
-use super::signature::{Function, Role};
-use crate::types::{bare, first_argument, is_named, last_segment, mentions};
+use super::signature::{Function, Parameter, Role};
+use super::value::value_type;
+use super::{fields, groups};
+use crate::types::{bare, last_segment, mentions};
 
 pub fn function(function: &Function, options: &Options) -> TokenStream {
     let item = function.item;
@@ -25,32 +29,50 @@ pub fn function(function: &Function, options: &Options) -> TokenStream {
 
     let sibling_name = &sibling.ident;
     let arguments = function.parameters.iter().map(|parameter| &parameter.name);
-    let is_generic = generic_types(function).next().is_some() || item.sig.generics.const_params().next().is_some();
+    let generics = item.sig.generics.params.iter().filter_map(|parameter| match parameter {
+        GenericParam::Type(parameter) => Some(&parameter.ident),
+        GenericParam::Const(parameter) => Some(&parameter.ident),
+        GenericParam::Lifetime(_) => None,
+    });
     let described = match item.sig.receiver() {
-        Some(receiver) if !is_generic => {
+        Some(receiver) => {
             let this = receiver.self_token;
-            quote!(#this.#sibling_name(#(#arguments),*))
+            quote!(#this.#sibling_name::<#(#generics),*>(#(#arguments),*))
         }
         // Nothing tells a free function from an associated one, so the sibling has no known path.
-        _ => entry.clone(),
+        None => entry.clone(),
     };
-    let wait = item.sig.asyncness.map(|_| quote!(.await));
+    let fetch = fetch(&described, &value, &item.sig);
     let inherited =
         attributes.iter().filter(|attribute| ["cfg", "allow"].iter().any(|name| attribute.path().is_ident(name)));
     let summary = format!("The cache entry of `{name}` for these arguments.");
+    let has_underscore = function.parameters.iter().any(|parameter| parameter.name.to_string().starts_with('_'));
+    let allowance = has_underscore.then(|| quote!(#[allow(clippy::used_underscore_binding)]));
     quote! {
+        #allowance
         #(#attributes)*
         #visibility #signature {
-            #described.fetch() #wait
+            #fetch
         }
 
         #[doc = #summary]
         #[allow(dead_code)]
+        #allowance
         #(#inherited)*
         #visibility #sibling {
             #entry
         }
     }
+}
+
+/// Every token is placed at the value's type, so that a type that cannot be cached is one error, there.
+fn fetch(entry: &TokenStream, value: &TokenStream, signature: &Signature) -> TokenStream {
+    let at = Span::mixed_site().located_at(value.span());
+    let fetched = match signature.asyncness {
+        Some(_) => quote_spanned!(at=> ::cached_model::__private::fetch(entry).await),
+        None => quote_spanned!(at=> ::cached_model::__private::fetch_sync(entry)),
+    };
+    quote_spanned!(at=> let entry = #entry; #fetched)
 }
 
 /// The block that describes one call and wraps the body.
@@ -74,9 +96,14 @@ fn entry(function: &Function, options: &Options, output: &Type, value: &TokenStr
     };
     let arguments = function.parameters.iter().filter(|parameter| parameter.role == Role::Keyed).map(|parameter| {
         let name = &parameter.name;
-        let mut at_type = name.clone();
-        at_type.set_span(name.span().located_at(parameter.written.ty.span()));
-        quote!(#call.argument(&#at_type, ::cached_model::__private::Probe::of(&#name).debug());)
+        let is_unnamed = mentions(parameter.written.ty.to_token_stream(), &|ident| ident == "impl");
+        let unnamed = is_unnamed.then(|| quote!(#call.type_of(&#name);));
+        // With the type in full, an error is reported there.
+        let ty = if is_unnamed { quote!(_) } else { parameter.written.ty.to_token_stream() };
+        quote_spanned! {name.span()=>
+            #call.argument::<#ty>(&#name, ::cached_model::__private::Probe(&#name).is_plain());
+            #unnamed
+        }
     });
     let types = generic_types(function);
     let constants = item.sig.generics.const_params().map(|parameter| &parameter.ident);
@@ -86,22 +113,28 @@ fn entry(function: &Function, options: &Options, output: &Type, value: &TokenStr
         let (pattern, name) = (&parameter.written.pat, &parameter.name);
         quote!(let #pattern = #name;)
     });
+    // A guard that the body never names must still be held while it runs.
+    let skipped = function.parameters.iter().filter(|parameter| parameter.role == Role::Skipped);
+    let held = skipped.map(|Parameter { name, .. }| quote!(let _ = &#name;));
     let statements = &item.block.stmts;
-    let body = quote_spanned!(item.block.span()=> { #(#patterns)* #(#statements)* });
+    let statements = groups::made_visible(quote!(#(#statements)*));
+    // An async block takes its type from its first `return`, so the body is coerced and checked as in a function.
+    let typed =
+        quote!(if let ::core::option::Option::Some(#call) = ::core::option::Option::None::<#output> { return #call; });
+    let body = quote_spanned!(item.block.span()=> { #typed #(#held)* #(#patterns)* #statements });
     let kind = entry_type(&item.sig);
-    let new = quote_spanned!(value.span()=> ::cached_model::#kind::<#value, _>::new);
     quote! {{
         #[allow(unused_imports)]
         use ::cached_model::__private::fallbacks::*;
         let mut #call = #start;
         #(#arguments)*
         #(#call.type_argument::<#types>();)*
-        #(#call.argument(&#constants, ::core::option::Option::None);)*
+        #(#call.argument(&#constants, true);)*
         #call.end_arguments();
         #(#call.tag(#tags);)*
         #versions
         // Boxed on first poll, so a hit moves only the captures.
-        #new(#call, async move { ::cached_model::__private::boxed::<#output, _>(async move #body).await })
+        ::cached_model::#kind::<#value, _>::new(#call, async move { ::std::boxed::Box::pin(async move #body).await })
     }}
 }
 
@@ -149,25 +182,6 @@ fn versions(function: &Function, options: &Options, call: &Ident) -> Option<Toke
     })
 }
 
-/// The type that is cached: the `T` of a `Result`, or the whole return type.
-fn value_type(output: &Type, signature: &Signature) -> TokenStream {
-    if let (true, Some(value)) = (is_named(output, &["Result"]), first_argument(output)) {
-        return value.to_token_stream();
-    }
-    let is_parameter = |ident: &Ident| signature.generics.type_params().any(|parameter| parameter.ident == *ident);
-    let is_result = if mentions(output.to_token_stream(), &is_parameter) {
-        // A constant cannot mention type parameters, which leaves the name to go by.
-        last_segment(output).is_some_and(|segment| segment.ident.to_string().ends_with("Result")).to_token_stream()
-    } else {
-        quote! {{
-            #[allow(unused_imports)]
-            use ::cached_model::__private::fallbacks::*;
-            ::cached_model::__private::ReturnProbe::<#output>::IS_RESULT
-        }}
-    };
-    quote_spanned!(output.span()=> <#output as ::cached_model::__private::Returns<#is_result>>::Value)
-}
-
 /// The signature as written, with plain parameter names and the connection's bound.
 fn outer_signature(function: &Function) -> Signature {
     let mut signature = function.item.sig.clone();
@@ -207,18 +221,21 @@ fn sibling_signature(function: &Function, outer: &Signature, output: &Type, valu
     signature.asyncness = None;
     signature.generics.params.insert(0, parse_quote!(#lifetime));
     let mut roles = function.parameters.iter().map(|parameter| parameter.role);
-    for input in &mut signature.inputs {
-        match input {
-            FnArg::Receiver(receiver) => {
-                if let ReceiverKind::Reference(_, life, _) = &mut receiver.kind {
-                    *life = Some(lifetime.clone());
-                }
+    // The entry borrows `self` and the connection.
+    let borrows = signature.inputs.iter_mut().filter_map(|input| match input {
+        FnArg::Receiver(Receiver { kind: ReceiverKind::Reference(_, life, _), .. }) => Some(life),
+        FnArg::Receiver(_) => None,
+        FnArg::Typed(typed) => match (roles.next(), &mut *typed.ty) {
+            (Some(Role::Connection), Type::Reference(reference)) => Some(&mut reference.lifetime),
+            _ => None,
+        },
+    });
+    for borrow in borrows {
+        match borrow {
+            Some(named) if named.ident != "_" => {
+                signature.generics.make_where_clause().predicates.push(parse_quote!(#named: #lifetime));
             }
-            FnArg::Typed(typed) => {
-                if let (Some(Role::Connection), Type::Reference(reference)) = (roles.next(), &mut *typed.ty) {
-                    reference.lifetime = Some(lifetime.clone());
-                }
-            }
+            _ => *borrow = Some(lifetime.clone()),
         }
     }
     let kind = entry_type(outer);

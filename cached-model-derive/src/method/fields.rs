@@ -19,6 +19,8 @@ fn collect(tokens: TokenStream, fields: &mut Vec<Ident>) -> Option<()> {
             TokenTree::Group(group) => collect(group.stream(), fields)?,
             // `format!("{self:?}")`
             TokenTree::Literal(text) if text.to_string().contains("{self") => return None,
+            // An item inside the body has a `self` of its own.
+            TokenTree::Ident(ident) if ident == "impl" || ident == "trait" => return None,
             TokenTree::Ident(ident) if ident == "self" => match &tokens[index + 1..] {
                 rest if starts_with_path_separator(rest) => {}
                 [TokenTree::Punct(dot), TokenTree::Ident(member), rest @ ..] if dot.as_char() == '.' => {

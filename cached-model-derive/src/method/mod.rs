@@ -2,9 +2,11 @@
 
 mod expand;
 mod fields;
+mod groups;
 mod options;
 mod signature;
 mod tags;
+mod value;
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -22,11 +24,9 @@ pub fn cached(options: TokenStream, function: TokenStream) -> TokenStream {
         return quote!(#errors #function);
     };
     let options = Options::parse(options, &mut errors);
-    let checked = Function::check(&item, &options, &mut errors);
-    if errors.is_empty() {
-        expand::function(&checked, &options)
-    } else {
-        // The function stays, so its callers report nothing more.
-        quote!(#errors #function)
-    }
+    let mut fatal = Errors::default();
+    let checked = Function::check(&item, &options, &mut fatal);
+    // The function stays, with its sibling where possible, so that its callers report nothing more.
+    let kept = if fatal.is_empty() && options.is_whole { expand::function(&checked, &options) } else { function };
+    quote!(#errors #fatal #kept)
 }

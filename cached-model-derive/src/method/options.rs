@@ -28,6 +28,8 @@ pub struct Options {
     pub manual: Option<Path>,
     pub tags: Vec<TagTemplate>,
     pub reads: Vec<Path>,
+    /// False if a mistake kept the options after it from being read.
+    pub is_whole: bool,
 }
 
 impl Options {
@@ -44,7 +46,7 @@ impl Options {
             Ok(())
         });
         let parsed = parser.parse2(tokens);
-        errors.keep(parsed);
+        options.is_whole = errors.keep(parsed).is_some();
         if let (Some(manual), false) = (&options.manual, options.key.is_empty()) {
             errors.at(manual, "a `manual` entry has no version columns: remove `key` or `manual`");
         }
@@ -58,6 +60,8 @@ impl Options {
                 let text = string(meta, "stale = \"30s\"")?;
                 self.stale = errors.keep(duration(&text, "\"30s\" or \"2 min\"")).unwrap_or_default();
             }
+            // The compiler suggests this spelling when it corrects a field's name.
+            "key" if meta.input.peek2(Ident) => self.key.push(meta.value()?.parse()?),
             "key" => {
                 for text in strings(meta, "key = \"updated_at\"")? {
                     self.key.extend(errors.keep(columns(&text)).into_iter().flatten());

@@ -10,6 +10,8 @@ use crate::types::{bare, is_named, last_segment, mentions};
 const HANDLES: [&str; 2] = ["CachedDb", "CachedTransaction"];
 const PLAIN_CONNECTIONS: [&str; 4] = ["DatabaseConnection", "DbConn", "DatabaseTransaction", "DatabaseExecutor"];
 const CONNECTION_TRAITS: [&str; 4] = ["ConnectionTrait", "CachedConnection", "TransactionTrait", "StreamTrait"];
+/// What an argument called `db` may be, other than a connection.
+const DATABASE_NAMES: [&str; 8] = ["str", "String", "u8", "u16", "u32", "i32", "i64", "usize"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -148,6 +150,6 @@ fn is_connection(name: &Ident, target: &Type, generics: &Generics) -> bool {
                 && names_a_trait(predicate.bounds.to_token_stream()))
     });
     // An alias hides the type, so the usual name counts too.
-    let aliased = name == "db" && !is_named(target, &["str", "String"]);
+    let aliased = name == "db" && !is_named(target, &DATABASE_NAMES);
     is_named(target, &HANDLES) || bounded || bounded_later || aliased
 }

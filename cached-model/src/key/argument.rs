@@ -4,29 +4,19 @@ use serde::ser::{self, Serialize};
 
 use super::KeyWriter;
 
-#[derive(Clone, Copy)]
-pub(super) enum Coverage {
-    Whole,
-    MaySkipFields,
-}
-
 pub(super) type Error = serde::de::value::Error;
 
 #[inline]
-pub(super) fn write<T: Serialize + ?Sized>(key: &mut KeyWriter, value: &T) -> Result<Coverage, Error> {
-    let mut writer = Writer { key, coverage: Coverage::Whole };
-    value.serialize(&mut writer)?;
-    Ok(writer.coverage)
+pub(super) fn write<T: Serialize + ?Sized>(key: &mut KeyWriter, value: &T) -> Result<(), Error> {
+    value.serialize(&mut Writer { key })
 }
 
 struct Writer<'a> {
     key: &'a mut KeyWriter,
-    coverage: Coverage,
 }
 
 impl Writer<'_> {
     fn open(&mut self, kind: u8, name: &str, variant: &str) -> Result<&mut Self, Error> {
-        self.coverage = Coverage::MaySkipFields;
         self.key.text(kind, name.as_bytes());
         self.key.text(kind, variant.as_bytes());
         Ok(self)
@@ -144,7 +134,6 @@ impl ser::Serializer for &mut Writer<'_> {
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Self, Error> {
-        // A struct with a flattened field arrives as a map.
         self.open(29, "", "")
     }
 

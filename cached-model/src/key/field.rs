@@ -1,6 +1,5 @@
 //! Lets generated code use the best trait that a type has. Method lookup tries these in order.
 
-use std::fmt::Debug;
 use std::marker::PhantomData;
 
 /// A field of `self`, called as `(&&&Field(..)).write_key(key)`.
@@ -8,20 +7,31 @@ use std::marker::PhantomData;
 pub struct Field<'a, T>(pub &'a T);
 
 #[doc(hidden)]
-pub struct Probe<'a, T>(&'a T);
+pub struct Probe<'a, T>(pub &'a T);
 
-impl<'a, T> Probe<'a, T> {
+impl<T: Plain> Probe<'_, T> {
     #[inline]
-    pub fn of(value: &'a T) -> Self {
-        Self(value)
+    pub fn is_plain(&self) -> bool {
+        true
     }
 }
 
-impl<'a, T: Debug> Probe<'a, T> {
-    #[inline]
-    pub fn debug(self) -> Option<&'a dyn Debug> {
-        Some(self.0)
-    }
+/// A type whose serde form tells all its values apart, which spares a hit the cost of `Debug`.
+pub trait Plain {}
+
+macro_rules! plain {
+    ($([$($generics:tt)*] $($ty:ty),*;)*) => {$(plain!(@each [$($generics)*] $($ty),*);)*};
+    (@each $generics:tt $($ty:ty),*) => {$(plain!(@one $generics $ty);)*};
+    (@one [$($generics:tt)*] $ty:ty) => { impl<$($generics)*> Plain for $ty {} };
+}
+
+plain! {
+    [] i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, f32, f64;
+    [] (), bool, char, str, String, uuid::Uuid;
+    [T: Plain + ?Sized] &T;
+    [T: Plain] Option<T>, Vec<T>, [T];
+    [T: Plain, const N: usize] [T; N];
+    [A: Plain, B: Plain] (A, B);
 }
 
 #[doc(hidden)]
@@ -41,14 +51,14 @@ pub mod fallbacks {
     use super::{Field, Probe, ReturnProbe};
     use crate::key::KeyWriter;
 
-    pub trait CachedNoDebug: Sized {
+    pub trait CachedNotPlain {
         #[inline]
-        fn debug(self) -> Option<&'static dyn Debug> {
-            None
+        fn is_plain(&self) -> bool {
+            false
         }
     }
 
-    impl<T> CachedNoDebug for Probe<'_, T> {}
+    impl<T> CachedNotPlain for Probe<'_, T> {}
 
     pub trait CachedNoResult {
         const IS_RESULT: bool = false;
@@ -73,7 +83,7 @@ pub mod fallbacks {
 
     impl<T: Serialize + Debug> CachedSerdeField for &&Field<'_, T> {
         fn write_key(self, key: &mut KeyWriter) {
-            key.argument(self.0, Some(self.0));
+            key.argument(self.0, false);
         }
     }
 

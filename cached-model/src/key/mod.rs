@@ -13,16 +13,18 @@ use smallvec::SmallVec;
 
 pub use field::{Field, Probe, ReturnProbe, fallbacks};
 
-/// A type that can be an argument of a cached method: any that implements `Serialize`.
+/// A type that can be an argument of a cached method: any that implements `Serialize` and `Debug`.
+///
+/// Both go into the key, because serde can skip a field or an enum's variant without a trace.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of a cache key",
     label = "this argument cannot be cached",
-    note = "derive `serde::Serialize` for it, or leave it out of the key with `#[cached(skip(argument))]`"
+    note = "derive `Debug` and `serde::Serialize` for it, or leave it out of the key with `#[cached(skip(argument))]`"
 )]
-pub trait Argument: Serialize {}
+pub trait Argument: Serialize + Debug {}
 
 #[diagnostic::do_not_recommend]
-impl<T: Serialize + ?Sized> Argument for T {}
+impl<T: Serialize + Debug + ?Sized> Argument for T {}
 
 #[doc(hidden)]
 #[derive(Clone, Default)]
@@ -79,13 +81,13 @@ impl KeyWriter {
         self.mark(0xff);
     }
 
-    /// Serde can skip a field of a user's type without a trace, so such types add their `Debug` text.
+    /// `is_plain` says that serde is known to show all of the type.
     #[inline]
-    pub(crate) fn argument<T: Serialize + ?Sized>(&mut self, value: &T, debug: Option<&dyn Debug>) {
-        match (argument::write(self, value), debug) {
-            (Err(_), _) => self.give_up::<T>(),
-            (Ok(argument::Coverage::MaySkipFields), Some(debug)) => self.debug(debug),
-            (Ok(_), _) => {}
+    pub(crate) fn argument<T: Argument + ?Sized>(&mut self, value: &T, is_plain: bool) {
+        match argument::write(self, value) {
+            Err(_) => self.give_up::<T>(),
+            Ok(()) if is_plain => {}
+            Ok(()) => self.debug(&value),
         }
     }
 

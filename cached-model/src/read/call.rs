@@ -1,7 +1,7 @@
 //! One call of a cached method, as generated code describes it.
 
 use std::any::type_name;
-use std::fmt::{self, Debug};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -65,8 +65,14 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub fn argument<T: Argument + ?Sized>(&mut self, value: &T, debug: Option<&dyn Debug>) {
-        self.key.argument(value, debug);
+    pub fn argument<T: Argument + ?Sized>(&mut self, value: &T, is_plain: bool) {
+        self.key.argument(value, is_plain);
+    }
+
+    /// For an `impl Trait` argument, whose type has no name to write.
+    #[inline]
+    pub fn type_of<T>(&mut self, _: &T) {
+        self.type_argument::<T>();
     }
 
     #[inline]

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::pin::Pin;
 use std::sync::Arc;
 
 use super::call::{Call, FORCED};
@@ -31,10 +30,7 @@ pub struct Entry<'a, T, F> {
 impl<'a, T, F> Entry<'a, T, F> {
     #[doc(hidden)]
     #[inline]
-    pub fn new(call: Call<'a>, body: F) -> Self
-    where
-        T: Cacheable,
-    {
+    pub fn new(call: Call<'a>, body: F) -> Self {
         Self { call, body, value: PhantomData }
     }
 }
@@ -138,9 +134,9 @@ pub(super) fn take<T: Cacheable>(item: Arc<Item>) -> Option<T> {
     }
 }
 
-/// Gives a body its return type, which `?` needs.
+/// [`Entry::fetch`] as a function, whose unmet bound is a clearer error than a method's.
 #[doc(hidden)]
 #[inline]
-pub fn boxed<Output, F: Future<Output = Output>>(body: F) -> Pin<Box<F>> {
-    Box::pin(body)
+pub fn fetch<T: Cacheable, F: Future<Output: Outcome<T>>>(entry: Entry<'_, T, F>) -> impl Future<Output = F::Output> {
+    entry.fetch()
 }

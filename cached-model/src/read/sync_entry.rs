@@ -16,10 +16,7 @@ pub struct SyncEntry<'a, T, F>(Entry<'a, T, F>);
 impl<'a, T, F> SyncEntry<'a, T, F> {
     #[doc(hidden)]
     #[inline]
-    pub fn new(call: Call<'a>, body: F) -> Self
-    where
-        T: Cacheable,
-    {
+    pub fn new(call: Call<'a>, body: F) -> Self {
         Self(Entry::new(call, body))
     }
 }
@@ -60,6 +57,13 @@ impl<T: Cacheable, F: Future<Output: Outcome<T>>> SyncEntry<'_, T, F> {
     pub fn explain(self) -> Explanation {
         wait(self.0.explain())
     }
+}
+
+/// As [`fetch`](super::fetch).
+#[doc(hidden)]
+#[inline]
+pub fn fetch_sync<T: Cacheable, F: Future<Output: Outcome<T>>>(entry: SyncEntry<'_, T, F>) -> F::Output {
+    entry.fetch()
 }
 
 /// Tokio's budget would have a task that is blocked here yield to a scheduler that cannot run.
