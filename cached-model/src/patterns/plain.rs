@@ -1,6 +1,5 @@
 //! A closure under a key, and named tags.
 
-use std::fmt::Debug;
 
 use super::options::Options;
 use crate::error::Error;
@@ -29,7 +28,7 @@ static FETCH: Method = Method::named("fetch");
 /// Those of the closure, which are not cached.
 pub fn fetch<T: Cacheable, E, F: Future<Output = Result<T, E>>>(
     db: &impl CachedConnection,
-    key: impl Argument + Debug,
+    key: impl Argument,
     options: impl Into<Options>,
     compute: impl FnOnce() -> F,
 ) -> impl Future<Output = Result<T, E>> {
@@ -39,12 +38,12 @@ pub fn fetch<T: Cacheable, E, F: Future<Output = Result<T, E>>>(
 /// The entry that [`fetch`] would fetch, to force, forget, peek at or put in a batch.
 pub fn entry<T: Cacheable, E, F: Future<Output = Result<T, E>>>(
     db: &impl CachedConnection,
-    key: impl Argument + Debug,
+    key: impl Argument,
     options: impl Into<Options>,
     compute: impl FnOnce() -> F,
 ) -> Entry<'_, T, impl Future<Output = Result<T, E>>> {
     let mut call = Call::new("cached_model", &FETCH, db.__source());
-    call.argument(&key, Some(&key));
+    call.argument(&key, false);
     call.end_arguments();
     call.type_argument::<T>();
     options.into().apply(&mut call);
