@@ -5,6 +5,7 @@ mod cache;
 mod clock;
 mod entity;
 mod error;
+mod handle;
 mod key;
 mod ledger;
 mod patterns;
@@ -18,17 +19,20 @@ mod store;
 mod tag;
 mod tier;
 mod value;
+mod write;
 
 pub use builder::CacheBuilder;
 pub use cache::{Cache, Health};
 pub use cached_model_derive::{CachedModel, cached, watch};
 pub use entity::Record;
 pub use error::Error;
+pub use handle::{CachedDb, CachedTransaction, Touch};
 pub use key::Argument;
 pub use patterns::{CachedQuery, CachedSelect, Options, entry, fetch, invalidate_tag};
 pub use read::{Batch, CachedConnection, Entry, Explanation, Outcome, Status, SyncEntry};
 pub use stats::MethodStats;
 pub use value::Cacheable;
+pub use write::without_touching;
 
 /// For generated code only.
 #[doc(hidden)]

@@ -1,6 +1,5 @@
 //! A closure under a key, and named tags.
 
-
 use super::options::Options;
 use crate::error::Error;
 use crate::key::Argument;

@@ -24,7 +24,7 @@ pub use entry::{Entry, fetch};
 pub use explain::{Explanation, Status};
 pub use method::{Method, Ttl};
 pub use outcome::{Outcome, Returns};
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Recorder, Recorders};
 pub use source::{CachedConnection, Sealed, Source, process_source, source};
 pub(crate) use source::{Mode, Origin};
 pub use sync_entry::{SyncEntry, fetch_sync};

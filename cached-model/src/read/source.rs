@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
+use sea_orm::{DbErr, Value};
 
 use super::recorder::{PROCESS_CACHE, Recorder};
 use crate::cache::Cache;
@@ -54,6 +55,9 @@ pub(crate) trait Origin: Send + Sync {
     /// Bumps the tags now, or when the transaction commits.
     async fn invalidate(&self, tags: Vec<Tag>) -> Result<(), Error>;
 
+    /// Touches the row with this primary key, now or when the transaction commits.
+    async fn touch(&self, table: TableName, key: Vec<Value>) -> Result<(), DbErr>;
+
     fn everything(&self) -> Tag;
 
     /// The computation in which this handle was cloned. A spawned task has no other link to it.
@@ -83,6 +87,10 @@ impl Origin for NoDatabase {
 
     async fn invalidate(&self, tags: Vec<Tag>) -> Result<(), Error> {
         PROCESS_CACHE.ledger().bump(tags).await
+    }
+
+    async fn touch(&self, _: TableName, _: Vec<Value>) -> Result<(), DbErr> {
+        Ok(())
     }
 
     fn everything(&self) -> Tag {

@@ -45,6 +45,12 @@ impl Schema {
         for link in &registry.links {
             schema.add_link(link);
         }
+        for table in schema.tables.iter_mut().filter(|table| table.versions.is_empty()) {
+            table.versions.extend(schema.links.iter().filter_map(|link| match link.effect {
+                LinkEffect::Touch(version, _) if link.parent == table.id => version,
+                _ => None,
+            }));
+        }
         schema.read_routines(catalog);
         schema.read_side_writes(catalog);
         schema.settle();
@@ -149,6 +155,8 @@ impl Schema {
         let primary_key = self.column_ids(id, declared_key).filter(|key| !key.is_empty());
         let primary_key = primary_key.or_else(|| self.column_ids(id, &facts.primary_key)).unwrap_or_default();
         let stamped = facts.entities.iter().find_map(|entity| entity.stamped).and_then(|name| self.version(id, name));
+        let updated_at =
+            facts.entities.iter().find_map(|entity| self.find_column(&self.tables[id], entity.updated_at?));
 
         let table = &mut self.tables[id];
         let keys = table.columns.iter().filter(|column| column.is_key);
@@ -160,6 +168,7 @@ impl Schema {
         table.primary_key = primary_key;
         table.unique_keys = unique_keys;
         table.stamped = stamped;
+        table.versions.extend(updated_at.filter(|&id| table.columns[id].clock.is_some()));
     }
 
     /// The column called `name`, if it can be a version.

@@ -14,7 +14,7 @@ use sqlparser::ast::{Ident, ObjectName};
 pub(crate) use self::catalog::{Catalog, Server, identity};
 pub(crate) use self::cell::{Cell, Kind};
 pub(crate) use self::reach::{Extent, Reach};
-pub(crate) use self::table::{Action, Clock, Column, ColumnId, ForeignKey, Link, LinkId, Table, TableId};
+pub(crate) use self::table::{Action, Clock, Column, ColumnId, ForeignKey, Link, Table, TableId};
 use crate::entity::TableName;
 use crate::tag::DatabaseTags;
 

@@ -45,11 +45,6 @@ impl Reach {
 }
 
 impl Schema {
-    /// The reach of a write to unknown rows of `table`.
-    pub fn reach_of(&self, table: TableId, extent: Extent) -> Reach {
-        self.spread(Reach { tables: [(table, extent)].into(), is_unbounded: false })
-    }
-
     /// The reach of a statement that may do anything.
     pub fn reach_of_anything(&self) -> Reach {
         let watched = self.tables.iter().filter(|table| table.is_watched);

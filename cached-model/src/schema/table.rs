@@ -41,6 +41,8 @@ pub(crate) struct Table {
     pub unique_keys: Vec<Option<Vec<ColumnId>>>,
     /// The column that `#[cached_model(timestamps)]` keeps.
     pub stamped: Option<ColumnId>,
+    /// The columns that a touch by hand moves.
+    pub versions: Vec<ColumnId>,
     /// The foreign keys that refer to it.
     pub referrers: Vec<ForeignKey>,
     /// The links to its parents.

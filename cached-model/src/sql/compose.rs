@@ -91,7 +91,6 @@ impl Sql {
     }
 
     fn cell(&mut self, column: &Column, cell: &Cell) -> &mut Self {
-        let is_postgres = self.backend == DbBackend::Postgres;
         let value = match cell {
             Cell::Int(number) => match i64::try_from(*number) {
                 Err(_) if self.backend == DbBackend::MySql => u64::try_from(*number).ok().into(),
@@ -103,7 +102,12 @@ impl Sql {
             Cell::Unknown | Cell::Null => return self.push("NULL"),
         };
         let is_native = matches!((column.kind, cell), (Kind::Int, Cell::Int(_)) | (Kind::Uuid, Cell::Bytes(_)));
-        if is_postgres && !is_native {
+        if is_native { self.bind(value) } else { self.bind_as(column, value) }
+    }
+
+    /// Binds a value to be compared as `column` compares.
+    pub fn bind_as(&mut self, column: &Column, value: Value) -> &mut Self {
+        if self.backend == DbBackend::Postgres {
             value.as_null().hash(self.types.get_or_insert_default());
             self.push("CAST(").bind(value).push(" AS ").push(&column.sql_type).push(")")
         } else {

@@ -88,7 +88,7 @@ pub(super) fn plan(planner: &mut Planner, insert: &Insert, tokens: &Tokens) -> O
     };
     let conflict = if replaces(insert) {
         Conflict::Replace
-    } else if !updates.is_empty() && !(schema.backend == DbBackend::MySql && updates.iter().all(is_idle)) {
+    } else if updates.iter().any(|update| schema.backend != DbBackend::MySql || !is_idle(update)) {
         Conflict::Update(target.assignments(planner, updates)?)
     } else if insert.on.is_some() || insert.ignore || insert.or == Some(SqliteOnConflict::Ignore) {
         Conflict::Skip

@@ -54,6 +54,17 @@ impl Analysis {
         let plan = planner.plan(sql);
         Self { plan, missing: planner.missing }
     }
+
+    /// False for migrations and transaction control, which must not wait for the schema to be read again.
+    pub fn depends_on_schema(&self) -> bool {
+        match &self.plan {
+            Plan::Savepoint(_) => false,
+            Plan::Script(script, _) => {
+                script.writes && !script.changes_schema && !script.is_unbounded && script.boundary.is_none()
+            }
+            _ => true,
+        }
+    }
 }
 
 pub(super) struct Planner<'a> {
@@ -173,8 +184,7 @@ impl<'a> Planner<'a> {
     pub fn table(&mut self, name: &ObjectName) -> Option<&'a Table> {
         let table = self.schema.table(name);
         if table.is_none() {
-            let parts = name.0.iter().filter_map(|part| part.as_ident());
-            self.missing.extend(parts.last().map(|ident| self.schema.fold(ident)));
+            self.missing.extend(name.0.last().and_then(|part| part.as_ident()).map(|ident| self.schema.fold(ident)));
         }
         table
     }

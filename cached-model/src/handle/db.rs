@@ -1,0 +1,347 @@
+//! The connection handle.
+
+use std::fmt::{self, Debug, Display};
+use std::pin::Pin;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{BoxStream, StreamExt};
+use sea_orm::{
+    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseConnectionType, DbBackend, DbErr, EntityTrait, ExecResult,
+    IsolationLevel, QueryResult, Statement, StreamTrait, TransactionError, TransactionOptions, TransactionTrait, Value,
+};
+
+use super::report;
+use super::session::Task;
+use super::shared::Shared;
+use super::transaction::{CachedTransaction, rows_or_error};
+use crate::cache::Cache;
+use crate::entity::{REGISTRY, Record, TableName, table_of};
+use crate::error::Error;
+use crate::read::{CachedConnection, Mode, Origin, Recorder, Sealed, Source};
+use crate::sql::Plan;
+use crate::tag::{DatabaseTags, Tag};
+use crate::write::{Method, Request, Response};
+
+/// A database connection that keeps the cache, touches and counter caches right. [`Cache::attach`] makes one.
+///
+/// Use it wherever SeaORM takes a connection. Statements give the same rows, counts and errors as on the
+/// [`DatabaseConnection`] inside. Clones are cheap, and share its pool.
+pub struct CachedDb {
+    cache: Cache,
+    connection: DatabaseConnection,
+    /// `None` for a mock, whose scripted answers leave no room for statements of ours.
+    shared: Option<Arc<Shared>>,
+    recorder: Option<Arc<Recorder>>,
+}
+
+impl Cache {
+    /// Wraps a database connection. It reads the schema, whose tables need not exist yet.
+    ///
+    /// A `MockDatabase` gets exactly the caller's statements, and nothing is cached on it.
+    ///
+    /// # Errors
+    /// If a `#[touch]` or `#[counter_cache]` is on a relation that cannot have one, or the database fails.
+    pub async fn attach(&self, connection: DatabaseConnection) -> Result<CachedDb, Error> {
+        if let Some(mistake) = REGISTRY.mistakes.first() {
+            return Err(Error::Invalid(mistake.clone()));
+        } else if matches!(connection.inner, DatabaseConnectionType::Disconnected) {
+            return Err(Error::Invalid("the connection is disconnected: attach one from `Database::connect`".into()));
+        }
+        let is_mock = connection.is_mock_connection();
+        let shared = if is_mock { None } else { Some(Arc::new(Shared::new(self, connection.clone()).await?)) };
+        Ok(CachedDb { cache: self.clone(), connection, shared, recorder: None })
+    }
+}
+
+impl CachedDb {
+    /// The cache that this handle is attached to.
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// The bare connection, for migrations. The cache does not see what is written through it.
+    ///
+    /// The handle reads the schema again before its next statement. Call [`Self::schema_changed`] after a
+    /// migration, so that other processes do too.
+    pub fn inner(&self) -> &DatabaseConnection {
+        self.shared.iter().for_each(|shared| shared.schemas.outdate());
+        &self.connection
+    }
+
+    /// Invalidates every entry of this database, and has every process read its schema again.
+    ///
+    /// # Errors
+    /// If the database fails, or the store is down and unrecorded writes are refused.
+    pub async fn schema_changed(&self) -> Result<(), Error> {
+        let Some(shared) = &self.shared else { return Ok(()) };
+        shared.schemas.outdate();
+        self.cache.ledger().bump(vec![shared.tags.everything(), shared.tags.schema()]).await?;
+        Ok(shared.snapshot().await.map(drop)?)
+    }
+
+    /// Sets the counter caches in `E`'s table to the number of children, and returns how many rows were wrong.
+    ///
+    /// It scans the table, locks only the wrong rows, and is safe beside other writers.
+    ///
+    /// # Errors
+    /// If the database fails.
+    pub async fn recount<E: EntityTrait>(&self) -> Result<u64, DbErr> {
+        let fixed = self.perform(table_of::<E>(), Task::Recount(table_of::<E>())).await?;
+        Ok(fixed.into_done().rows_affected())
+    }
+
+    /// Which database this is.
+    pub fn get_database_backend(&self) -> DbBackend {
+        self.connection.get_database_backend()
+    }
+
+    /// Checks that the database answers.
+    ///
+    /// # Errors
+    /// If it does not.
+    pub async fn ping(&self) -> Result<(), DbErr> {
+        self.connection.ping().await
+    }
+
+    /// Closes the pool, for every clone.
+    ///
+    /// # Errors
+    /// If the driver fails to.
+    pub async fn close(self) -> Result<(), DbErr> {
+        self.connection.close().await
+    }
+
+    /// Runs `callback` in a transaction, which commits if it returns `Ok`.
+    ///
+    /// # Errors
+    /// The callback's, or the database's.
+    pub async fn transaction_async<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> AsyncFnOnce(&'c CachedTransaction) -> Result<T, E> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        self.transaction_with_config_async(callback, None, None).await
+    }
+
+    /// As [`Self::transaction_async`], with an isolation level and an access mode.
+    ///
+    /// # Errors
+    /// The callback's, or the database's.
+    pub async fn transaction_with_config_async<F, T, E>(
+        &self,
+        callback: F,
+        isolation_level: Option<IsolationLevel>,
+        access_mode: Option<AccessMode>,
+    ) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> AsyncFnOnce(&'c CachedTransaction) -> Result<T, E> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
+        let result = callback(&transaction).await;
+        transaction.end(result).await
+    }
+
+    /// The shared state, unless `sql` can go straight to the database.
+    #[inline]
+    fn interest_in(&self, sql: &str) -> Option<&Arc<Shared>> {
+        let shared = self.shared.as_ref()?;
+        (!shared.lets_pass(sql) || !Recorder::around(self.recorder.as_ref()).is_empty()).then_some(shared)
+    }
+
+    /// Boxed, so that statements that pass straight through do not carry its state.
+    fn run<'a>(
+        &'a self,
+        shared: &'a Arc<Shared>,
+        statement: Statement,
+        method: Method,
+    ) -> BoxFuture<'a, Result<Response, DbErr>> {
+        Box::pin(async move {
+            let request = Request { statement, method };
+            let response = async {
+                let (snapshot, analysis) = shared.analyze(&Recorder::around(self.recorder.as_ref()), &request).await?;
+                shared.run(snapshot, analysis, request).await
+            };
+            response.await.map_err(|error| method.disguise(error))
+        })
+    }
+
+    async fn perform(&self, table: TableName, task: Task) -> Result<Response, DbErr> {
+        let Some(shared) = &self.shared else { return Ok(Response::done(0, 0)) };
+        Recorder::around(self.recorder.as_ref()).iter().for_each(|recorder| report::refuse_write(recorder));
+        let snapshot = shared.snapshot_with(|it| report::missing(it.schema(), [table.clone()].into_iter())).await?;
+        Box::pin(shared.perform(snapshot, task)).await
+    }
+}
+
+impl Clone for CachedDb {
+    /// A clone that is made inside a cached method counts its reads toward that method, from any task.
+    fn clone(&self) -> Self {
+        let recorder = Recorder::current().or_else(|| self.recorder.clone()).filter(|recorder| recorder.is_running());
+        Self { cache: self.cache.clone(), connection: self.connection.clone(), shared: self.shared.clone(), recorder }
+    }
+}
+
+impl Debug for CachedDb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let backend = self.get_database_backend();
+        f.debug_struct("CachedDb").field("backend", &backend).field("cache", &self.cache).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl ConnectionTrait for CachedDb {
+    fn get_database_backend(&self) -> DbBackend {
+        self.connection.get_database_backend()
+    }
+
+    async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
+        match self.interest_in(&statement.sql) {
+            Some(shared) => self.run(shared, statement, Method::Execute).await.map(Response::into_done),
+            None => self.connection.execute_raw(statement).await,
+        }
+    }
+
+    async fn execute_unprepared(&self, sql: &str) -> Result<ExecResult, DbErr> {
+        let Some(shared) = self.interest_in(sql) else { return self.connection.execute_unprepared(sql).await };
+        self.run(shared, Statement::from_string(shared.backend, sql), Method::Unprepared).await.map(Response::into_done)
+    }
+
+    async fn query_one_raw(&self, statement: Statement) -> Result<Option<QueryResult>, DbErr> {
+        match self.interest_in(&statement.sql) {
+            Some(shared) => self.run(shared, statement, Method::QueryOne).await.map(Response::into_row),
+            None => self.connection.query_one_raw(statement).await,
+        }
+    }
+
+    async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
+        match self.interest_in(&statement.sql) {
+            Some(shared) => self.run(shared, statement, Method::QueryAll).await.map(Response::into_rows),
+            None => self.connection.query_all_raw(statement).await,
+        }
+    }
+
+    fn support_returning(&self) -> bool {
+        self.connection.support_returning()
+    }
+
+    fn is_mock_connection(&self) -> bool {
+        self.connection.is_mock_connection()
+    }
+}
+
+impl StreamTrait for CachedDb {
+    type Stream<'a> = BoxStream<'static, Result<QueryResult, DbErr>>;
+
+    fn get_database_backend(&self) -> DbBackend {
+        self.connection.get_database_backend()
+    }
+
+    fn stream_raw<'a>(&'a self, statement: Statement) -> BoxFuture<'a, Result<Self::Stream<'a>, DbErr>> {
+        Box::pin(async move {
+            let request = Request { statement, method: Method::QueryAll };
+            if let Some(shared) = self.interest_in(&request.statement.sql) {
+                let (snapshot, analysis) = shared.analyze(&Recorder::around(self.recorder.as_ref()), &request).await?;
+                // A write must be complete, and its invalidation sent, whether or not the stream is read.
+                if !matches!(analysis.plan, Plan::Read(_) | Plan::Unwatched) {
+                    let rows = Box::pin(shared.run(snapshot, analysis, request)).await;
+                    return Ok(rows_or_error(rows));
+                }
+            }
+            Ok(self.connection.stream_raw(request.statement).await?.boxed())
+        })
+    }
+}
+
+#[async_trait]
+impl TransactionTrait for CachedDb {
+    type Transaction = CachedTransaction;
+
+    async fn begin(&self) -> Result<CachedTransaction, DbErr> {
+        self.begin_with_options(TransactionOptions::default()).await
+    }
+
+    async fn begin_with_config(
+        &self,
+        isolation_level: Option<IsolationLevel>,
+        access_mode: Option<AccessMode>,
+    ) -> Result<CachedTransaction, DbErr> {
+        self.begin_with_options(TransactionOptions { isolation_level, access_mode, sqlite_transaction_mode: None })
+            .await
+    }
+
+    async fn begin_with_options(&self, options: TransactionOptions) -> Result<CachedTransaction, DbErr> {
+        let recorders = Recorder::around(self.recorder.as_ref());
+        CachedTransaction::begin_on(&self.cache, &self.connection, self.shared.as_ref(), recorders, options).await
+    }
+
+    async fn transaction<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> FnOnce(&'c CachedTransaction) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        self.transaction_with_config(callback, None, None).await
+    }
+
+    async fn transaction_with_config<F, T, E>(
+        &self,
+        callback: F,
+        isolation_level: Option<IsolationLevel>,
+        access_mode: Option<AccessMode>,
+    ) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> FnOnce(&'c CachedTransaction) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
+        let result = callback(&transaction).await;
+        transaction.end(result).await
+    }
+}
+
+impl Sealed for CachedDb {}
+
+impl CachedConnection for CachedDb {
+    #[inline]
+    fn __source(&self) -> Source<'_> {
+        let (identity, mode) =
+            self.shared.as_ref().map_or((0, Mode::Bypass), |shared| (shared.identity, shared.mode()));
+        Source { cache: &self.cache, identity, mode, origin: self }
+    }
+}
+
+#[async_trait]
+impl Origin for CachedDb {
+    async fn standing_tags(
+        &self,
+        record: Option<&dyn Record>,
+        reads: &[fn() -> TableName],
+    ) -> Result<Vec<Tag>, String> {
+        let Some(shared) = &self.shared else { return Ok(Vec::new()) };
+        let tables = || record.map(Record::__table).into_iter().chain(reads.iter().map(|table| table()));
+        let snapshot = shared.snapshot_with(|snapshot| report::missing(snapshot.schema(), tables())).await;
+        report::standing_tags(snapshot.map_err(|_| "the schema could not be read")?.schema(), record, reads)
+    }
+
+    async fn invalidate(&self, tags: Vec<Tag>) -> Result<(), Error> {
+        self.cache.ledger().bump(tags).await
+    }
+
+    async fn touch(&self, table: TableName, key: Vec<Value>) -> Result<(), DbErr> {
+        self.perform(table.clone(), Task::Touch(table, key)).await.map(drop)
+    }
+
+    fn everything(&self) -> Tag {
+        self.shared.as_ref().map_or(DatabaseTags::default(), |shared| shared.tags).everything()
+    }
+
+    fn captured_recorder(&self) -> Option<&Arc<Recorder>> {
+        self.recorder.as_ref()
+    }
+}

@@ -1,0 +1,16 @@
+//! The connection and transaction that users hold. Every statement passes through here.
+
+mod autocommit;
+mod db;
+mod finish;
+mod report;
+mod schemas;
+mod script;
+mod session;
+mod shared;
+mod touch;
+mod transaction;
+
+pub use db::CachedDb;
+pub use touch::Touch;
+pub use transaction::CachedTransaction;

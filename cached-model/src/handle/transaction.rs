@@ -1,0 +1,403 @@
+//! The transaction handle.
+
+use std::fmt::{self, Debug, Display};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use sea_orm::{
+    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, DbErr, ExecResult, IsolationLevel,
+    QueryResult, Statement, StreamTrait, TransactionError, TransactionOptions, TransactionSession, TransactionTrait,
+    Value,
+};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::finish::finish;
+use super::report;
+use super::session::{Session, Task};
+use super::shared::Shared;
+use crate::cache::Cache;
+use crate::entity::{Record, TableName};
+use crate::error::Error;
+use crate::read::{CachedConnection, Mode, Origin, Recorder, Recorders, Sealed, Source};
+use crate::sql::{Analysis, Plan};
+use crate::tag::{DatabaseTags, Tag};
+use crate::write::{Connection, Method, Request, Response, Scope, Touching};
+
+/// A transaction of a [`CachedDb`](crate::CachedDb), or a savepoint in one. Dropping it rolls it back.
+///
+/// Cached methods that are given one run their bodies and store nothing. Its touches and its invalidation wait for
+/// the outermost commit.
+pub struct CachedTransaction {
+    cache: Cache,
+    transaction: DatabaseTransaction,
+    /// `None` on a mock.
+    level: Option<Level>,
+}
+
+/// What a transaction shares with those nested in it.
+struct Family {
+    shared: Arc<Shared>,
+    session: Mutex<Session>,
+    /// The cached methods that it was begun in. Any other may be newer than its snapshot.
+    recorders: Recorders,
+    /// Facts from places that cannot wait for the session's lock.
+    rollbacks: AtomicUsize,
+    has_stream_failed: AtomicBool,
+}
+
+/// One level of nesting. Like the driver, it goes by depth: whichever handle ends, the innermost level does.
+struct Level {
+    family: Arc<Family>,
+    is_committed: bool,
+}
+
+impl Drop for Level {
+    fn drop(&mut self) {
+        self.family.rollbacks.fetch_add(usize::from(!self.is_committed), Relaxed);
+    }
+}
+
+impl Family {
+    async fn enter(&self, transaction: &DatabaseTransaction) -> MutexGuard<'_, Session> {
+        let mut session = self.session.lock().await;
+        for _ in 0..self.rollbacks.swap(0, Relaxed) {
+            if let Some(state) = session.unnest() {
+                session.roll_back_to(state);
+            }
+        }
+        session.may_have_ended |= self.has_stream_failed.swap(false, Relaxed);
+        session.touching = Touching::current();
+        session.recover(Connection::Transaction(transaction)).await;
+        session
+    }
+
+    /// Readies the session for a statement. Returns its analysis, unless it can go straight to the database.
+    async fn admit(
+        &self,
+        session: &mut Session,
+        db: Connection<'_>,
+        request: &Request,
+    ) -> Result<Option<Arc<Analysis>>, DbErr> {
+        let (sql, recorders) = (&request.statement.sql, self.recorders());
+        if recorders.is_empty() && session.state.snapshot.analyzer.is_plainly_harmless(sql) && !session.is_stale() {
+            return session.prepare_for(db, sql).await.map(|()| None);
+        }
+        let analysis = session.analyze(db, sql).await;
+        let analysis =
+            analysis.inspect_err(|_| recorders.iter().for_each(|it| it.refuse("the schema could not be read")))?;
+        report::statement(&recorders, &self.shared, session.state.snapshot.schema(), &analysis.plan, request);
+        Ok(Some(analysis))
+    }
+
+    fn recorders(&self) -> Recorders {
+        let mut recorders: Recorders = self.recorders.iter().filter(|it| it.is_running()).cloned().collect();
+        if let Some(ambient) =
+            Recorder::current().filter(|ambient| !recorders.iter().any(|it| Arc::ptr_eq(it, ambient)))
+        {
+            ambient.refuse("it reads through a transaction that began before it: pass that as the method's connection");
+            recorders.push(ambient);
+        }
+        recorders
+    }
+}
+
+impl CachedTransaction {
+    pub(super) async fn begin_on(
+        cache: &Cache,
+        connection: &DatabaseConnection,
+        shared: Option<&Arc<Shared>>,
+        recorders: Recorders,
+        options: TransactionOptions,
+    ) -> Result<Self, DbErr> {
+        let mut level = None;
+        if let Some(shared) = shared {
+            if options.isolation_level == Some(IsolationLevel::ReadUncommitted) {
+                recorders.iter().for_each(|it| it.refuse("it sees uncommitted rows: use a stricter isolation level"));
+            }
+            let scope = if shared.is_in_raw_transaction() { Scope::Loose } else { Scope::Callers };
+            let session = Mutex::new(Session::new(shared, shared.snapshot().await?, scope));
+            let (shared, (rollbacks, has_stream_failed)) = (Arc::clone(shared), Default::default());
+            let family = Arc::new(Family { shared, session, recorders, rollbacks, has_stream_failed });
+            level = Some(Level { family, is_committed: false });
+        }
+        Ok(Self { cache: cache.clone(), transaction: connection.begin_with_options(options).await?, level })
+    }
+
+    /// Commits, and returns when no process can serve what the transaction invalidated.
+    ///
+    /// Once polled, it finishes even if its future is dropped.
+    ///
+    /// # Errors
+    /// If the commit fails, or one of the touches or counter updates before it. Nothing is committed then.
+    pub async fn commit(self) -> Result<(), DbErr> {
+        let Self { transaction, level, .. } = self;
+        let Some(mut level) = level else { return transaction.commit().await };
+        let touching = Touching::current();
+        let commit = async move {
+            level.is_committed = true;
+            let mut session = level.family.enter(&transaction).await;
+            session.touching = touching;
+            let Some(start) = session.unnest() else { return session.commit(transaction).await };
+            let released = transaction.commit().await;
+            if released.is_err() {
+                session.roll_back_to(start);
+                session.may_have_ended = true;
+            }
+            released
+        };
+        finish(commit).await
+    }
+
+    /// Rolls back.
+    ///
+    /// # Errors
+    /// If the database fails.
+    pub async fn rollback(self) -> Result<(), DbErr> {
+        drop(self.level);
+        self.transaction.rollback().await
+    }
+
+    /// Runs `callback` in a nested transaction, which commits if it returns `Ok`.
+    ///
+    /// # Errors
+    /// The callback's, or the database's.
+    pub async fn transaction_async<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> AsyncFnOnce(&'c Self) -> Result<T, E> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        self.transaction_with_config_async(callback, None, None).await
+    }
+
+    /// As [`Self::transaction_async`], with an isolation level and an access mode.
+    ///
+    /// # Errors
+    /// The callback's, or the database's.
+    pub async fn transaction_with_config_async<F, T, E>(
+        &self,
+        callback: F,
+        isolation_level: Option<IsolationLevel>,
+        access_mode: Option<AccessMode>,
+    ) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> AsyncFnOnce(&'c Self) -> Result<T, E> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
+        let result = callback(&transaction).await;
+        transaction.end(result).await
+    }
+
+    pub(super) async fn end<T, E: Display + Debug>(self, result: Result<T, E>) -> Result<T, TransactionError<E>> {
+        if result.is_ok() {
+            self.commit().await?
+        } else {
+            self.rollback().await?
+        }
+        result.map_err(TransactionError::Transaction)
+    }
+
+    fn family(&self) -> Option<&Arc<Family>> {
+        self.level.as_ref().map(|level| &level.family)
+    }
+
+    async fn run(&self, statement: Statement, method: Method) -> Result<Response, DbErr> {
+        let (db, request) = (Connection::Transaction(&self.transaction), Request { statement, method });
+        let Some(family) = self.family() else { return db.send(request).await };
+        let mut session = family.enter(&self.transaction).await;
+        let response = match family.admit(&mut session, db, &request).await {
+            Ok(None) => db.send(request).await,
+            Ok(Some(analysis)) => Box::pin(session.perform(db, &Task::Statement(analysis, request))).await,
+            Err(error) => Err(error),
+        };
+        session.may_have_ended |= response.is_err();
+        response.map_err(|error| method.disguise(error))
+    }
+}
+
+impl Debug for CachedTransaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CachedTransaction").finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl ConnectionTrait for CachedTransaction {
+    fn get_database_backend(&self) -> DbBackend {
+        ConnectionTrait::get_database_backend(&self.transaction)
+    }
+
+    async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
+        self.run(statement, Method::Execute).await.map(Response::into_done)
+    }
+
+    async fn execute_unprepared(&self, sql: &str) -> Result<ExecResult, DbErr> {
+        let statement = Statement::from_string(ConnectionTrait::get_database_backend(self), sql);
+        self.run(statement, Method::Unprepared).await.map(Response::into_done)
+    }
+
+    async fn query_one_raw(&self, statement: Statement) -> Result<Option<QueryResult>, DbErr> {
+        self.run(statement, Method::QueryOne).await.map(Response::into_row)
+    }
+
+    async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
+        self.run(statement, Method::QueryAll).await.map(Response::into_rows)
+    }
+
+    fn support_returning(&self) -> bool {
+        self.transaction.support_returning()
+    }
+
+    fn is_mock_connection(&self) -> bool {
+        self.transaction.is_mock_connection()
+    }
+}
+
+impl StreamTrait for CachedTransaction {
+    type Stream<'a> = BoxStream<'a, Result<QueryResult, DbErr>>;
+
+    fn get_database_backend(&self) -> DbBackend {
+        ConnectionTrait::get_database_backend(self)
+    }
+
+    fn stream_raw<'a>(&'a self, statement: Statement) -> BoxFuture<'a, Result<Self::Stream<'a>, DbErr>> {
+        Box::pin(async move {
+            let Some(family) = self.family() else { return Ok(self.transaction.stream_raw(statement).await?.boxed()) };
+            let (db, request) =
+                (Connection::Transaction(&self.transaction), Request { statement, method: Method::QueryAll });
+            let mut session = family.enter(&self.transaction).await;
+            match family.admit(&mut session, db, &request).await? {
+                Some(analysis) if !matches!(analysis.plan, Plan::Read(_)) => {
+                    return Ok(rows_or_error(Box::pin(session.perform(db, &Task::Statement(analysis, request))).await));
+                }
+                _ => session.prepare_for(db, &request.statement.sql).await?,
+            }
+            let rows = self.transaction.stream_raw(request.statement).await?;
+            Ok(rows.inspect_err(|_| family.has_stream_failed.store(true, Relaxed)).boxed())
+        })
+    }
+}
+
+/// A stream reports a statement's error as its first item.
+pub(super) fn rows_or_error(response: Result<Response, DbErr>) -> BoxStream<'static, Result<QueryResult, DbErr>> {
+    match response {
+        Ok(response) => stream::iter(response.into_rows()).map(Ok).boxed(),
+        Err(error) => stream::iter([Err(Method::QueryAll.disguise(error))]).boxed(),
+    }
+}
+
+#[async_trait]
+impl TransactionSession for CachedTransaction {
+    async fn commit(self) -> Result<(), DbErr> {
+        self.commit().await
+    }
+
+    async fn rollback(self) -> Result<(), DbErr> {
+        self.rollback().await
+    }
+}
+
+#[async_trait]
+impl TransactionTrait for CachedTransaction {
+    type Transaction = Self;
+
+    async fn begin(&self) -> Result<Self, DbErr> {
+        self.begin_with_options(TransactionOptions::default()).await
+    }
+
+    async fn begin_with_config(
+        &self,
+        isolation_level: Option<IsolationLevel>,
+        access_mode: Option<AccessMode>,
+    ) -> Result<Self, DbErr> {
+        self.begin_with_options(TransactionOptions { isolation_level, access_mode, sqlite_transaction_mode: None })
+            .await
+    }
+
+    async fn begin_with_options(&self, options: TransactionOptions) -> Result<Self, DbErr> {
+        let cache = self.cache.clone();
+        let Some(family) = self.family() else {
+            return Ok(Self { cache, transaction: self.transaction.begin_with_options(options).await?, level: None });
+        };
+        let mut session = family.enter(&self.transaction).await;
+        let transaction = self.transaction.begin_with_options(options).await?;
+        session.nest();
+        Ok(Self { cache, transaction, level: Some(Level { family: Arc::clone(family), is_committed: false }) })
+    }
+
+    async fn transaction<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> FnOnce(&'c Self) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        self.transaction_with_config(callback, None, None).await
+    }
+
+    async fn transaction_with_config<F, T, E>(
+        &self,
+        callback: F,
+        isolation_level: Option<IsolationLevel>,
+        access_mode: Option<AccessMode>,
+    ) -> Result<T, TransactionError<E>>
+    where
+        F: for<'c> FnOnce(&'c Self) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
+        T: Send,
+        E: Display + Debug + Send,
+    {
+        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
+        let result = callback(&transaction).await;
+        transaction.end(result).await
+    }
+}
+
+impl Sealed for CachedTransaction {}
+
+impl CachedConnection for CachedTransaction {
+    fn __source(&self) -> Source<'_> {
+        let identity = self.family().map_or(0, |family| family.shared.identity);
+        Source { cache: &self.cache, identity, mode: Mode::Bypass, origin: self }
+    }
+}
+
+#[async_trait]
+impl Origin for CachedTransaction {
+    async fn standing_tags(
+        &self,
+        record: Option<&dyn Record>,
+        reads: &[fn() -> TableName],
+    ) -> Result<Vec<Tag>, String> {
+        let Some(family) = self.family() else { return Ok(Vec::new()) };
+        report::standing_tags(family.session.lock().await.state.snapshot.schema(), record, reads)
+    }
+
+    async fn invalidate(&self, tags: Vec<Tag>) -> Result<(), Error> {
+        let Some(family) = self.family() else { return Ok(()) };
+        let mut session = family.enter(&self.transaction).await;
+        session.invalidated.extend(tags.iter().copied());
+        if session.scope == Scope::Loose { self.cache.ledger().bump(tags).await } else { Ok(()) }
+    }
+
+    async fn touch(&self, table: TableName, key: Vec<Value>) -> Result<(), DbErr> {
+        let Some(family) = self.family() else { return Ok(()) };
+        family.recorders().iter().for_each(|recorder| report::refuse_write(recorder));
+        let (mut session, db) = (family.enter(&self.transaction).await, Connection::Transaction(&self.transaction));
+        session.refresh(db, |snapshot| report::missing(snapshot.schema(), [table.clone()].into_iter())).await?;
+        Box::pin(session.perform(db, &Task::Touch(table, key))).await.map(drop)
+    }
+
+    fn everything(&self) -> Tag {
+        self.family().map_or(DatabaseTags::default(), |family| family.shared.tags).everything()
+    }
+
+    fn captured_recorder(&self) -> Option<&Arc<Recorder>> {
+        self.family()?.recorders.first()
+    }
+}
