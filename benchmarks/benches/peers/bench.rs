@@ -5,6 +5,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
+use crate::network;
 use crate::report::{self, Series, Target};
 use crate::timing::Contender;
 
@@ -30,7 +31,7 @@ impl Bench {
 
     /// The row of that name, unless it is filtered out.
     pub fn row(&self, name: impl Into<String>) -> Option<Row> {
-        let name = name.into();
+        let name = name.into() + &network::label();
         let lowercase = name.to_lowercase();
         let matches = |word: &String| lowercase.contains(word);
         (self.filters.is_empty() || self.filters.iter().any(matches)).then_some(Row { name })

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cached_model::{Cache, CachedDb};
-use cached_model_servers::{MariaDb, Postgres, Redis};
+use cached_model_servers::MariaDb;
 use sea_orm::{ConnectOptions, Database, DatabaseConnection, EntityTrait, QueryOrder};
 
 use crate::Result;
 use crate::bench::Bench;
+use crate::network;
 use crate::peers::Peers;
 use crate::tables::{bare_user, schema, user};
 
@@ -57,14 +58,14 @@ impl Fixture {
             Backend::Sqlite => {
                 format!("sqlite://{}?mode=rwc", bench.folder().join(&name).display())
             }
-            Backend::Postgres => Postgres::shared().create_database(),
+            Backend::Postgres => network::postgres_url(),
             Backend::MariaDb => MariaDb::shared().create_database(),
         };
         let bare = connect(&url).await?;
         schema::create(&bare).await?;
         schema::seed(&bare).await?;
 
-        let redis_url = Redis::shared().url();
+        let redis_url = network::redis_url();
         let cache = Cache::builder().namespace(name.as_str()).connect(redis_url.as_str()).await?;
         let users = user::Entity::find().order_by_asc(user::Column::Id);
         let bare_users = bare_user::Entity::find().order_by_asc(bare_user::Column::Id);
@@ -81,17 +82,31 @@ impl Fixture {
     /// A handle on the same data that acts as another process.
     pub async fn other_process(&self) -> Result<&'static CachedDb> {
         let builder = Cache::builder().namespace(self.name.as_str());
-        self.attach(builder.connect(Redis::shared().url().as_str()).await?).await
+        self.attach(builder.connect(network::redis_url()).await?).await
     }
 
     /// A handle on the same data whose every hit comes from Redis.
     pub async fn without_near_tier(&self) -> Result<&'static CachedDb> {
         let builder = Cache::builder().namespace(self.name.as_str()).near_tier_bytes(0);
-        self.attach(builder.connect(Redis::shared().url().as_str()).await?).await
+        self.attach(builder.connect(network::redis_url()).await?).await
     }
 
-    async fn attach(&self, cache: Cache) -> Result<&'static CachedDb> {
+    /// A handle on the same data, behind another cache.
+    pub async fn attach(&self, cache: Cache) -> Result<&'static CachedDb> {
         Ok(Box::leak(Box::new(cache.attach(self.bare.clone()).await?)))
+    }
+
+    /// Puts the count of every ordinary user in every cache.
+    pub async fn warm_counts(&self) -> Result {
+        for id in 1..=schema::ORDINARY_USERS {
+            let user = self.bare_user(id);
+            self.user(id).articles_count_cache(&self.db).force().await?;
+            self.peers.moka_count(user, &self.bare).await?;
+            self.peers.count_by_hand(user, &self.bare).await?;
+            user.csc_count(&self.bare).await?;
+            user.cached_count(&self.bare).await?;
+        }
+        Ok(())
     }
 
     /// A watched user, as first loaded.

@@ -1,10 +1,13 @@
 //! cached-model timed beside its peers, on servers that this program starts.
 //!
 //! `cargo bench -p cached-model-benchmarks` prints a Markdown table. Words after `--` choose the
-//! rows whose names contain any of them: `-- "warm hit" zipf`.
+//! rows whose names contain any of them: `-- "warm hit" zipf`. `-- --chart TABLE.md` prints an
+//! SVG chart of a saved table.
 
 mod bench;
+mod chart;
 mod fixture;
+mod network;
 mod peers;
 mod report;
 mod rows;
@@ -28,11 +31,21 @@ async fn main() -> Result {
         return zipf::worker::serve(database_url, redis_url).await;
     }
 
+    if let [flag, table, ..] = args.as_slice()
+        && flag == "--chart"
+    {
+        return chart::print(&std::fs::read_to_string(table)?);
+    }
+
     // Cargo adds `--bench`.
     args.retain(|arg| !arg.starts_with("--"));
     let bench = Bench::new(&args)?;
+    if network::round_trip().is_some() {
+        return rows::run_at_a_distance(&bench).await;
+    }
     report::print_header();
     rows::run(&bench).await?;
+    network::rerun_at_each_distance(&args)?;
     report::print_legend();
     Ok(())
 }

@@ -76,6 +76,46 @@ impl Contender {
         }))
     }
 
+    /// One long call in each round.
+    pub fn once<F: Future<Output = Duration> + Send + 'static>(call: impl Fn() -> F + 'static) -> Self {
+        Self(Box::new(move || {
+            let call = call();
+            Box::pin(async move {
+                let seconds = call.await.as_secs_f64();
+                Round { per_call: seconds, latencies: vec![seconds] }
+            })
+        }))
+    }
+
+    /// Starts calls at a steady rate, whether or not earlier ones have ended. The figure is the median.
+    pub fn paced<C, F>(per_second: u32, call: C) -> Self
+    where
+        C: Fn(usize) -> F + Copy + Send + 'static,
+        F: Future<Output = Duration> + Send + 'static,
+    {
+        let gap = Duration::from_secs(1) / per_second;
+        let calls = ROUND.div_duration_f64(gap).ceil() as usize;
+        Self(Box::new(move || {
+            Box::pin(async move {
+                // A thread, because Tokio's timer cannot space calls less than a millisecond apart.
+                let running = tokio::task::spawn_blocking(move || {
+                    let (mut due, first) = (Instant::now(), fastrand::usize(..1 << 20));
+                    let start = |number| {
+                        due += gap;
+                        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+                        tokio::spawn(call(number))
+                    };
+                    (first..first + calls).map(start).collect::<Vec<_>>()
+                });
+                let mut latencies = Vec::new();
+                for call in running.await.expect("the pacer failed") {
+                    latencies.push(call.await.expect("a measured task failed").as_secs_f64());
+                }
+                Round { per_call: quantile(&latencies, 0.5), latencies }
+            })
+        }))
+    }
+
     /// Runs one round.
     pub async fn round(&self) -> Round {
         let round = tokio::spawn((self.0)());

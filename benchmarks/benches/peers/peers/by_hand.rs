@@ -25,6 +25,11 @@ impl ByHand {
         self.0.clone().get(key).await.map_err(db_error)
     }
 
+    /// A bare MGET.
+    pub async fn mget(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>, DbErr> {
+        self.0.clone().mget(keys).await.map_err(db_error)
+    }
+
     /// The stored value, or else the result of `compute`, which is then stored.
     pub async fn fetch<T: Serialize + DeserializeOwned>(
         &self,

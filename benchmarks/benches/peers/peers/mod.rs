@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use sea_orm::DbErr;
+use sea_orm::{DatabaseConnection, DbErr};
 
 pub use by_hand::ByHand;
 
@@ -16,7 +16,7 @@ use crate::Result;
 use crate::tables::{bare_article, bare_user};
 
 /// With a quicker hasher than its default.
-type Moka<K, V> = moka::future::Cache<K, V, RandomState>;
+pub type Moka<K, V> = moka::future::Cache<K, V, RandomState>;
 
 /// The same as our methods have.
 const TTL: Duration = Duration::from_secs(3600);
@@ -44,6 +44,25 @@ impl Peers {
             moka_views: moka(),
         })
     }
+
+    /// `articles_count` through moka.
+    pub fn moka_count(
+        &self,
+        user: &bare_user::Model,
+        db: &DatabaseConnection,
+    ) -> impl Future<Output = std::result::Result<u64, Arc<DbErr>>> {
+        // Lazy, so that a hit does not build the query's large future.
+        self.moka_counts.try_get_with(Version::of(user), async move { Box::pin(user.articles_count(db)).await })
+    }
+
+    /// `articles_count` through Redis by hand.
+    pub fn count_by_hand(
+        &self,
+        user: &bare_user::Model,
+        db: &DatabaseConnection,
+    ) -> impl Future<Output = std::result::Result<u64, DbErr>> {
+        self.by_hand.fetch(Version::of(user).count_key(), user.articles_count(db))
+    }
 }
 
 /// A key that changes when its user is touched.
@@ -58,6 +77,11 @@ impl Version {
     pub fn of(user: &bare_user::Model) -> Self {
         Self { id: user.id, updated_at: user.updated_at.timestamp_micros() }
     }
+
+    /// Where the count of this version is, by hand.
+    pub fn count_key(self) -> String {
+        format!("count:{self}")
+    }
 }
 
 impl fmt::Display for Version {
@@ -67,7 +91,7 @@ impl fmt::Display for Version {
 }
 
 /// Room for every key of every row.
-fn moka<K, V>() -> Moka<K, V>
+pub fn moka<K, V>() -> Moka<K, V>
 where
     K: std::hash::Hash + Eq + Send + Sync + 'static,
     V: Clone + Send + Sync + 'static,

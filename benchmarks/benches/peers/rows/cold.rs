@@ -57,12 +57,7 @@ async fn count_in_redis(row: Row, fixture: &'static Fixture) -> Result {
     let user = fixture.bare_user(1);
 
     let ours = Contender::latency(move |_| timed(fixture.user(1).articles_count(db)));
-    let by_hand = Contender::latency(move |_| {
-        timed(async move {
-            let key = format!("count:{}", Version::of(user));
-            peers.by_hand.fetch(key, user.articles_count(bare)).await
-        })
-    });
+    let by_hand = Contender::latency(move |_| timed(peers.count_by_hand(user, bare)));
     let cached = Contender::latency(move |_| timed(user.cached_count(bare)));
 
     let peers = [("by hand", Target::Within(1.3), by_hand), ("cached", Target::None, cached)];

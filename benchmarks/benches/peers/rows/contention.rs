@@ -9,6 +9,7 @@ use cached_model::CachedDb;
 use sea_orm::ActiveValue::{NotSet, Set};
 use sea_orm::{ActiveModelTrait, DbErr, EntityTrait, TransactionTrait};
 use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 
 use super::writes::Write;
 use crate::Result;
@@ -43,19 +44,7 @@ pub async fn run(bench: &Bench) -> Result {
 /// The other process stays busy during both contenders' rounds, so both share the machine with it.
 async fn held_elsewhere(row: Row, fixture: &'static Fixture) -> Result {
     let reader = fixture.other_process().await?;
-    let is_done = Arc::new(AtomicBool::new(false));
-    let busy = tokio::task::spawn_blocking({
-        let is_done = Arc::clone(&is_done);
-        move || {
-            while !is_done.load(Ordering::Relaxed) {
-                Handle::current().block_on(fixture.user(2).articles_count(reader))?;
-                thread::sleep(READER_PAUSE);
-            }
-            Ok::<_, DbErr>(())
-        }
-    });
-    // Also on a panic, or the runtime would wait for the reader for ever.
-    let stop = SetOnDrop(is_done);
+    let busy = BusyReader::start(fixture, reader);
 
     let ours = Contender::latency(move |call| async move {
         hold(reader).await;
@@ -68,8 +57,7 @@ async fn held_elsewhere(row: Row, fixture: &'static Fixture) -> Result {
     let target = Target::WithinPlus(1.25, READ_WINDOW);
     row.compare(ours, [("hand-written touch", target, by_hand)]).await;
 
-    drop(stop);
-    Ok(busy.await??)
+    busy.stop().await
 }
 
 /// Caches the value that the next update makes stale.
@@ -79,11 +67,38 @@ async fn hold(reader: &CachedDb) {
     user.articles(reader).await.expect("read the articles");
 }
 
-struct SetOnDrop(Arc<AtomicBool>);
+/// Keeps another process's window open, by reading user 2.
+pub struct BusyReader {
+    is_done: Arc<AtomicBool>,
+    task: JoinHandle<std::result::Result<(), DbErr>>,
+}
 
-impl Drop for SetOnDrop {
+impl BusyReader {
+    /// Starts reading.
+    pub fn start(fixture: &'static Fixture, reader: &'static CachedDb) -> Self {
+        let is_done = Arc::new(AtomicBool::new(false));
+        let seen = Arc::clone(&is_done);
+        let task = tokio::task::spawn_blocking(move || {
+            while !seen.load(Ordering::Relaxed) {
+                Handle::current().block_on(fixture.user(2).articles_count(reader))?;
+                thread::sleep(READER_PAUSE);
+            }
+            Ok(())
+        });
+        Self { is_done, task }
+    }
+
+    /// Fails if a read did.
+    pub async fn stop(mut self) -> Result {
+        self.is_done.store(true, Ordering::Relaxed);
+        Ok((&mut self.task).await??)
+    }
+}
+
+/// On a panic too, or the runtime would wait for the reader for ever.
+impl Drop for BusyReader {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.is_done.store(true, Ordering::Relaxed);
     }
 }
 

@@ -1,8 +1,15 @@
 //! The rows of the table, one file to a group.
 
+mod batches;
 mod cold;
 mod contention;
+mod import;
+mod keys;
 mod plain;
+mod queries;
+mod requests;
+mod sizes;
+mod stores;
 mod warm;
 mod writes;
 
@@ -13,8 +20,22 @@ use crate::{Result, zipf};
 pub async fn run(bench: &Bench) -> Result {
     warm::run(bench).await?;
     cold::run(bench).await?;
+    batches::run(bench).await?;
     writes::run(bench).await?;
     contention::run(bench).await?;
     plain::run(bench).await?;
-    zipf::run(bench).await
+    zipf::run(bench).await?;
+    import::run(bench).await?;
+    queries::run(bench).await?;
+    sizes::run(bench).await?;
+    keys::run(bench).await?;
+    stores::run(bench).await?;
+    requests::run(bench).await
+}
+
+/// Runs the groups that are also timed over a slow network.
+pub async fn run_at_a_distance(bench: &Bench) -> Result {
+    warm::one_task(bench).await?;
+    requests::run(bench).await?;
+    writes::update_on_postgres(bench).await
 }

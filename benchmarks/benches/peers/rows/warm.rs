@@ -16,10 +16,9 @@ use crate::timing::Contender;
 /// Runs the group.
 pub async fn run(bench: &Bench) -> Result {
     let fixture = || Fixture::new(bench, Backend::Postgres);
-    for (name, tasks) in [("Warm hit, 8 B, one task", 1), ("Warm hit, 8 B, 64 tasks", 64)] {
-        if let Some(row) = bench.row(name) {
-            counts(row, fixture().await?, tasks).await;
-        }
+    one_task(bench).await?;
+    if let Some(row) = bench.row("Warm hit, 8 B, 64 tasks") {
+        counts(row, fixture().await?, 64).await?;
     }
     if let Some(row) = bench.row("Warm hit, 1,000 rows as `Vec`") {
         copied_rows(row, fixture().await?).await;
@@ -30,26 +29,24 @@ pub async fn run(bench: &Bench) -> Result {
     Ok(())
 }
 
+/// Runs the group's first row.
+pub async fn one_task(bench: &Bench) -> Result {
+    let Some(row) = bench.row("Warm hit, 8 B, one task") else { return Ok(()) };
+    counts(row, Fixture::new(bench, Backend::Postgres).await?, 1).await
+}
+
 /// Goes round 100 users, as a page of them would.
-async fn counts(row: Row, fixture: &'static Fixture, tasks: usize) {
+async fn counts(row: Row, fixture: &'static Fixture, tasks: usize) -> Result {
     let Fixture { db, bare, peers, .. } = fixture;
     let id = |call: usize| (call % ORDINARY_USERS as usize) as i32 + 1;
     let user = move |call| fixture.bare_user(id(call));
+    fixture.warm_counts().await?;
 
     let ours = Contender::throughput(tasks, move |call| fixture.user(id(call)).articles_count(db));
-    let moka = Contender::throughput(tasks, move |call| {
-        let user = user(call);
-        // Lazy, so that a hit does not build the query's large future.
-        let count = async move { Box::pin(user.articles_count(bare)).await };
-        peers.moka_counts.try_get_with(Version::of(user), count)
-    });
+    let moka = Contender::throughput(tasks, move |call| peers.moka_count(user(call), bare));
     let csc = Contender::throughput(tasks, move |call| user(call).csc_count(bare));
     let cached = Contender::throughput(tasks, move |call| user(call).cached_count(bare));
-    let by_hand = Contender::throughput(tasks, move |call| {
-        let user = user(call);
-        let key = format!("count:{}", Version::of(user));
-        peers.by_hand.fetch(key, user.articles_count(bare))
-    });
+    let by_hand = Contender::throughput(tasks, move |call| peers.count_by_hand(user(call), bare));
     let uncached = Contender::throughput(tasks, move |call| user(call).articles_count(bare));
 
     let peers = [
@@ -60,6 +57,7 @@ async fn counts(row: Row, fixture: &'static Fixture, tasks: usize) {
         ("uncached", Target::None, uncached),
     ];
     row.compare(ours, peers).await;
+    Ok(())
 }
 
 async fn copied_rows(row: Row, fixture: &'static Fixture) {

@@ -42,19 +42,24 @@ const WRITES: [(&str, Write); 6] = [
 pub async fn run(bench: &Bench) -> crate::Result {
     for backend in Backend::ALL {
         for (name, write) in WRITES {
-            let Some(row) = bench.row(format!("{name} with `#[touch]`, {backend}")) else {
-                continue;
-            };
-            let fixture = Fixture::new(bench, backend).await?;
-            let target = match write {
-                Write::Update => Target::Within(1.25),
-                _ => Target::None,
-            };
-            let ours = Contender::latency(move |call| write.ours(fixture, call));
-            let by_hand = Contender::latency(move |call| write.by_hand(fixture, call));
-            row.compare(ours, [("hand-written touch", target, by_hand)]).await;
+            compare(bench, backend, name, write).await?;
         }
     }
+    Ok(())
+}
+
+/// Runs the row that has a target.
+pub async fn update_on_postgres(bench: &Bench) -> crate::Result {
+    compare(bench, Backend::Postgres, "Update", Write::Update).await
+}
+
+async fn compare(bench: &Bench, backend: Backend, name: &str, write: Write) -> crate::Result {
+    let Some(row) = bench.row(format!("{name} with `#[touch]`, {backend}")) else { return Ok(()) };
+    let fixture = Fixture::new(bench, backend).await?;
+    let target = if matches!(write, Write::Update) { Target::Within(1.25) } else { Target::None };
+    let ours = Contender::latency(move |call| write.ours(fixture, call));
+    let by_hand = Contender::latency(move |call| write.by_hand(fixture, call));
+    row.compare(ours, [("hand-written touch", target, by_hand)]).await;
     Ok(())
 }
 

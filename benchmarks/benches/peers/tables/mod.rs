@@ -6,3 +6,4 @@ pub mod bare_user;
 pub mod comment;
 pub mod schema;
 pub mod user;
+pub mod wide;

@@ -1,4 +1,4 @@
-//! A mixed load from two processes on a million keys, with every read checked for staleness.
+//! A mixed load from several processes on a million keys, with every read checked for staleness.
 //!
 //! Caches start empty and a short run cannot fill them, so read each time beside its hit rate.
 
@@ -25,13 +25,17 @@ const KEYS: usize = 1_000_000;
 const WARM_UP_ROUNDS: usize = 6;
 const ROUNDS: usize = 7;
 const ROUND: Duration = Duration::from_millis(400);
-/// Time for an order to reach both processes, so that they start together.
+/// Time for an order to reach every process, so that they start together.
 const NOTICE: Duration = Duration::from_millis(5);
 
 /// Runs the group.
 pub async fn run(bench: &Bench) -> Result {
-    let row = |percent| bench.row(format!("Zipf, {percent}% writes, 2 processes, 1 million keys"));
-    let rows: Vec<_> = [1, 10].into_iter().filter_map(|percent| Some((row(percent)?, percent))).collect();
+    let row = |(percent, processes)| {
+        let plural = if processes == 1 { "" } else { "es" };
+        let name = format!("Zipf, {percent}% writes, {processes} process{plural}, 1 million keys");
+        Some((bench.row(name)?, percent, processes))
+    };
+    let rows: Vec<_> = [(1, 2), (10, 2), (1, 1), (1, 4)].into_iter().filter_map(row).collect();
     if rows.is_empty() {
         return Ok(());
     }
@@ -40,16 +44,15 @@ pub async fn run(bench: &Bench) -> Result {
     let db = fixture::connect(&database_url).await?;
     schema::create(&db).await?;
     schema::seed_pairs(&db, KEYS).await?;
-    for (row, write_percent) in rows {
-        compare(&row, &database_url, write_percent)?;
+    for (row, write_percent, processes) in rows {
+        compare(&row, &database_url, write_percent, processes)?;
     }
     Ok(())
 }
 
-fn compare(row: &Row, database_url: &str, write_percent: u8) -> Result {
+fn compare(row: &Row, database_url: &str, write_percent: u8, processes: usize) -> Result {
     let redis = Redis::start();
-    let start = || Worker::start(database_url, &redis.url());
-    let mut workers = [start()?, start()?];
+    let mut workers = (0..processes).map(|_| Worker::start(database_url, &redis.url())).collect::<Result<Vec<_>>>()?;
 
     let mut results = Strategy::ALL.map(|_| (Series::default(), Audit::default()));
     for (round, index) in interleave(WARM_UP_ROUNDS + ROUNDS, Strategy::ALL.len()) {
