@@ -71,7 +71,17 @@ pub(super) struct Inquiry<'a> {
 pub(super) async fn begin<'a>(call: &Call<'a>, codec: &'static Codec) -> Inquiry<'a> {
     let key = StoredKey::of(call, codec);
     let found = find(call, &key).await;
-    Inquiry { fill: Fill::begin(call, codec, None, true).await, key: key.text, found }
+    let fill = Fill::begin(call, codec, None, true).await;
+    let origin = call.source.origin;
+    let standing = [
+        (origin.standing_tags(call.record, &[]).await, "a touch of its record"),
+        (origin.standing_tags(None, call.method.reads).await, "the tables in its `reads(..)`"),
+    ];
+    for (tags, words) in standing {
+        let tags = tags.unwrap_or_default().into_iter().filter(|tag| *tag != origin.everything());
+        tags.for_each(|tag| fill.recorder.describe(tag, words));
+    }
+    Inquiry { fill, key: key.text, found }
 }
 
 async fn find(call: &Call<'_>, key: &StoredKey) -> Result<Status, Option<Tag>> {
@@ -114,8 +124,10 @@ impl Inquiry<'_> {
             (None, Ok(status)) => status,
             (None, Err(None)) => Status::Invalidated("a cleared, restarted or trimmed ledger".to_owned()),
             (None, Err(Some(changed))) => {
-                let words =
-                    described.iter().find(|(tag, _)| tag.scope == changed.scope).map(|(_, words)| words.clone());
+                let words = described
+                    .iter()
+                    .find(|(tag, _)| tag.scope == changed.scope && tag.columns.overlaps(changed.columns))
+                    .map(|(_, words)| words.clone());
                 Status::Invalidated(words.unwrap_or_else(|| "something that the body no longer reads".to_owned()))
             }
         };

@@ -8,7 +8,7 @@ tokio::task_local!(static SENDING: RefCell<Vec<JoinHandle<()>>>);
 
 pub(super) fn spawn(put: impl Future<Output = ()> + Send + 'static) {
     let task = tokio::spawn(put);
-    drop(SENDING.try_with(|sending| sending.borrow_mut().push(task)));
+    SENDING.try_with(|sending| sending.borrow_mut().push(task)).ok();
 }
 
 /// Runs `work`, and then waits until what it computed is in the store. For jobs that may exit right after.
