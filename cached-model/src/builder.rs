@@ -66,6 +66,13 @@ impl CacheBuilder {
         self
     }
 
+    /// Trusts the certificate authorities in this PEM text, instead of the system's, for a `rediss` URL.
+    #[cfg(feature = "redis-tls")]
+    pub fn tls_authority(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.0.tls_authority = Some(pem.into());
+        self
+    }
+
     setters! {
         /// The life of entries whose method gives no `ttl`. One hour by default.
         default_ttl: Duration,
@@ -94,6 +101,7 @@ impl CacheBuilder {
         /// Makes a write to a watched table fail and roll back while the store is down. Off by default.
         refuse_unrecorded_writes: bool,
         /// Makes [`connect`](Self::connect) succeed while the store is down. Off by default.
+        /// A wrong URL, password or certificate is still an error.
         start_while_down: bool,
         /// The share of hits, from 0 to 1, that also run the body and report a different value. 0 by default.
         verify_hits: f64,
@@ -107,15 +115,41 @@ impl CacheBuilder {
 
     /// A cache shared through the store at `url`.
     ///
+    /// | Store | URL |
+    /// | --- | --- |
+    /// | Redis or Valkey | `redis://user:password@host:6379/0`, `redis+unix:///run/redis.sock` |
+    /// | Sentinel | `redis+sentinel://user:password@host1:26379,host2:26379/name/0` |
+    /// | Cluster | `redis+cluster://user:password@host1:6379,host2:6379` |
+    /// | Any of those over TLS, with the feature `redis-tls` | `rediss://`, `rediss+sentinel://`, `rediss+cluster://` |
+    /// | Memcached, with the feature `memcached` | `memcached://host1:11211,host2:11211` |
+    ///
     /// # Errors
     /// If a setting or the URL is wrong, or the store cannot be reached or refuses the credentials.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Cache, Error> {
-        let store = store::open(url.as_ref().trim(), &self.0)?;
-        self.on(store).await
+        self.on(|settings| store::open(url.as_ref().trim(), settings)).await
     }
 
-    async fn on(self, store: Arc<dyn Store>) -> Result<Cache, Error> {
+    /// A cache shared through the server of the application's own client, with its credentials and certificates.
+    ///
+    /// # Errors
+    /// As [`connect`](Self::connect).
+    #[cfg(feature = "redis")]
+    pub async fn connect_redis(self, client: redis::Client) -> Result<Cache, Error> {
+        self.on(|settings| Ok(Arc::new(store::Redis::single(&client, settings)?))).await
+    }
+
+    /// A cache shared through the cluster of the application's own client.
+    ///
+    /// # Errors
+    /// As [`connect`](Self::connect).
+    #[cfg(feature = "redis")]
+    pub async fn connect_redis_cluster(self, client: redis::cluster::ClusterClient) -> Result<Cache, Error> {
+        self.on(|settings| Ok(Arc::new(store::Redis::cluster(client, settings)))).await
+    }
+
+    async fn on(self, open: impl FnOnce(&Settings) -> Result<Arc<dyn Store>, Error>) -> Result<Cache, Error> {
         let settings = Arc::new(self.checked()?);
+        let store = open(&settings)?;
         Ok(Cache::new(Arc::clone(&settings), Ledger::in_store(store, settings).await?))
     }
 

@@ -44,7 +44,7 @@ pub struct Health {
     pub is_serving: bool,
     /// Why the store is down.
     pub store_error: Option<Error>,
-    /// The memory that the store's server uses, for all its keys.
+    /// The memory that the store's servers use, for all their keys.
     pub store_bytes: Option<u64>,
     /// The number of values in this process's memory.
     pub near_entries: usize,
@@ -53,6 +53,7 @@ pub struct Health {
     /// The size of this process's copy of the ledger.
     pub ledger_tags: usize,
     /// Tags that were bumped while the store was down, and that it has yet to hear of.
+    /// It stops at [`max_pending_invalidations`](crate::CacheBuilder::max_pending_invalidations).
     pub pending_invalidations: usize,
 }
 

@@ -6,7 +6,7 @@ use sea_orm::DbErr;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A URL, a setting or an entity's declaration is wrong.
+    /// A URL, a password, a certificate, a setting or an entity's declaration is wrong.
     #[error("cached-model: {0}")]
     Invalid(String),
     /// The store did not answer in time, or refused.

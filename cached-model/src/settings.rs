@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     pub start_while_down: bool,
     pub verify_hits: f64,
     pub is_off: bool,
+    #[cfg(feature = "redis-tls")]
+    pub tls_authority: Option<Vec<u8>>,
 }
 
 impl Default for Settings {
@@ -41,6 +43,8 @@ impl Default for Settings {
             start_while_down: false,
             verify_hits: 0.0,
             is_off: false,
+            #[cfg(feature = "redis-tls")]
+            tls_authority: None,
         }
     }
 }

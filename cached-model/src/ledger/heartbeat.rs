@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use super::remote::{Remote, within};
+use super::remote::Remote;
 use crate::clock::now;
 use crate::error::Error;
-use crate::store::Change;
+use crate::store::{Change, Runtimes, within};
 
 const BEATS_PER_DEADLINE: u32 = 4;
 
@@ -47,6 +47,9 @@ async fn run(weak: Weak<Remote>, report: oneshot::Sender<Result<(), Error>>) {
         let patience = if report.is_some() { settings.connect_timeout() } else { settings.deadline };
         let result = beat(&remote, patience).await;
         let has_failed = result.is_err();
+        if has_failed {
+            remote.store.disconnect(Runtimes::All);
+        }
         if let Some(report) = report.take() {
             drop(report.send(result));
         }
@@ -70,7 +73,7 @@ async fn beat(remote: &Remote, patience: Duration) -> Result<(), Error> {
     let bump = &debt.tags.to_vec();
     let change = Change { new_epoch: debt.is_total, sweep: true, window, close: &close, bump, ..Change::default() };
     if let Err(error) = remote.exchange(Some(&change), &[], patience).await {
-        remote.state.lock().outage.owe(debt);
+        remote.state.lock().outage.keep_debt(debt);
         return Err(error);
     }
     if remote.state.lock().outage.beat(sent, now(), owed) {

@@ -108,16 +108,14 @@ impl Intent {
             }
         };
         let close = id.map(|id| (id, &tags[..opened]));
-        let recorded = match remote.record(&Change { close: close.as_slice(), bump: &tags, ..Change::default() }).await
-        {
-            Err(error) => {
-                let intents = close.map(|(id, tags)| (id, tags.to_vec())).into_iter().collect();
-                let mut debt = Debt { intents, ..Debt::default() };
-                debt.tags.extend(tags);
-                remote.owe(debt).await.ok_or(error)
-            }
-            recorded => recorded,
-        };
+        let mut recorded = remote.record(&Change { close: close.as_slice(), bump: &tags, ..Change::default() }).await;
+        // A server that has been replaced still accepts changes. The heartbeat checks the route before it pays.
+        if recorded.is_err() || !remote.state.lock().outage.is_route_certain(now()) {
+            let intents = close.map(|(id, tags)| (id, tags.to_vec())).into_iter().collect();
+            let mut debt = Debt { intents, ..Debt::default() };
+            debt.tags.extend(tags);
+            recorded = remote.owe(debt).await;
+        }
         let hold = remote.state.lock().outage.hold_writes_until;
         sleep_until(wait_until.max(hold).max(*recorded.as_ref().unwrap_or(&0))).await;
         recorded.map(drop)
@@ -137,7 +135,7 @@ impl Remote {
     }
 
     /// Waits until the debt is paid, and answers as [`Self::record`], or until readers have noticed the outage.
-    async fn owe(&self, debt: Debt) -> Option<Nanos> {
+    async fn owe(&self, debt: Debt) -> Result<Nanos, Error> {
         let ticket = self.state.lock().outage.owe(debt);
         self.hurry.notify_one();
         loop {
@@ -145,10 +143,10 @@ impl Remote {
             {
                 let outage = &self.state.lock().outage;
                 if outage.is_settled(ticket) {
-                    return Some(now + nanos(MAX_WINDOW));
+                    return Ok(now + nanos(MAX_WINDOW));
                 }
-                if outage.is_plain_to_all(now) {
-                    return None;
+                if let Some((_, error)) = outage.failure.as_ref().filter(|_| outage.is_plain_to_all(now)) {
+                    return Err(error.clone());
                 }
             }
             sleep_until(now + nanos(DEBT_POLL)).await;

@@ -15,9 +15,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use parking_lot::Mutex;
 
-pub(crate) use crate::store::Mark;
+pub(crate) use crate::store::{Mark, within};
 pub(crate) use intent::Intent;
-pub(crate) use remote::{Remote, within};
+pub(crate) use remote::Remote;
 pub(crate) use witness::Witness;
 
 use crate::clock::Nanos;

@@ -34,6 +34,8 @@ pub(super) struct Outage {
     pub hold_writes_until: Nanos,
     server: Option<u64>,
     debt: Debt,
+    /// The size of the debt that a heartbeat has taken and not yet paid.
+    paying: usize,
     /// Writes that joined a debt, and how many of them have been recorded since.
     owed: u64,
     settled: u64,
@@ -52,9 +54,21 @@ impl Outage {
 
     pub fn reach(&mut self, server: u64, now: Nanos) {
         if self.server.replace(server).is_some_and(|before| before != server) {
-            self.hold_writes_until = now + self.deadline;
-            self.doubt(now);
+            self.note_move(now, 0);
         }
+    }
+
+    /// Other processes may go on using the former server for a deadline after the move.
+    pub fn note_move(&mut self, now: Nanos, ago: Nanos) {
+        if ago < 2 * self.deadline {
+            self.hold_writes_until = self.hold_writes_until.max((now + self.deadline).saturating_sub(ago));
+            self.doubt_until = self.doubt_until.max(now + 2 * self.deadline - ago);
+        }
+    }
+
+    /// Whether a change that the store has just accepted went to the server that the others read.
+    pub fn is_route_certain(&self, now: Nanos) -> bool {
+        (self.hold_writes_until..self.contact_until).contains(&now)
     }
 
     /// Whether this ends an outage.
@@ -65,7 +79,7 @@ impl Outage {
         }
         // The first contact loads the ledger, which may take longer than a deadline.
         self.contact_until = if is_first_contact { now } else { sent } + self.deadline;
-        self.settled = owed;
+        (self.settled, self.paying) = (owed, 0);
         self.failure.take().is_some()
     }
 
@@ -90,7 +104,19 @@ impl Outage {
 
     /// The debt, and the last ticket that paying it settles.
     pub fn take_debt(&mut self) -> (Debt, u64) {
+        self.paying = self.pending();
         (std::mem::take(&mut self.debt), self.owed)
+    }
+
+    /// Takes back a debt that could not be paid.
+    pub fn keep_debt(&mut self, debt: Debt) {
+        self.paying = 0;
+        self.owe(debt);
+    }
+
+    /// How many tags the store has yet to hear of, up to the limit.
+    pub fn pending(&self) -> usize {
+        if self.debt.is_total { self.max_debt } else { (self.debt.tags.len() + self.paying).min(self.max_debt) }
     }
 
     pub fn debt(&self) -> &Debt {

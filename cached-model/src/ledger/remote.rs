@@ -17,7 +17,7 @@ use super::witness::Witness;
 use crate::clock::{Nanos, nanos, now};
 use crate::error::Error;
 use crate::settings::Settings;
-use crate::store::{Answer, CatchUp, Change, Command, MAX_WINDOW, Mark, Reply, Request, Store, View};
+use crate::store::{Answer, CatchUp, Change, Command, MAX_WINDOW, Mark, Reply, Request, Runtimes, Store, View, within};
 use crate::tag::TagSet;
 
 /// More bumps than this would not arrive within a deadline. Entries older than these are doubted.
@@ -59,7 +59,7 @@ impl Remote {
     }
 
     pub fn pending_invalidations(&self) -> usize {
-        self.state.lock().outage.debt().tags.len()
+        self.state.lock().outage.pending()
     }
 
     pub(super) fn is_caught_up(&self, started: Nanos) -> bool {
@@ -102,7 +102,7 @@ impl Remote {
     /// Catches up and does the commands. `held` are entries of the near tier that callers are waiting for.
     pub async fn read(&self, commands: &[Command<'_>], held: &[&Witness]) -> Option<Vec<Answer>> {
         let asked = now();
-        if !held.is_empty() {
+        if !held.is_empty() && self.store.has_windows() {
             self.state.lock().window.ask(asked);
         }
         if !self.is_trustworthy() {
@@ -170,7 +170,8 @@ impl Remote {
     }
 
     pub(super) fn fail(&self, sent: Nanos, error: &Error) {
-        self.store.disconnect();
+        // The heartbeat keeps its connection, over which it may yet pay what this failure leaves owing.
+        self.store.disconnect(Runtimes::Current);
         if self.state.lock().outage.fail(sent, error.clone()) {
             tracing::warn!(%error, "the store failed: cached methods run their bodies until it is back");
         }
@@ -223,6 +224,7 @@ impl Remote {
         state.window.time(now - sent);
         if let Some(outcome) = reply.outcome {
             state.clock_offset = outcome.time.saturating_sub(now / 1_000_000);
+            outcome.since_move.inspect(|ago| state.outage.note_move(now, nanos(*ago)));
         }
         if let Some(length) = window.filter(|_| known.epoch == view.head.epoch) {
             state.window.register(length, sent);
@@ -232,12 +234,4 @@ impl Remote {
         }
         true
     }
-}
-
-/// Puts a limit on a request to the store.
-pub(crate) async fn within<T>(limit: Duration, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    if Handle::try_current().is_err() {
-        return Err(Error::Store("it can only be reached from a Tokio runtime".into()));
-    }
-    timeout(limit, request).await.unwrap_or_else(|_| Err(Error::Store(format!("no answer within {limit:?}"))))
 }

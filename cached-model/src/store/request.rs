@@ -18,11 +18,12 @@ pub(crate) struct Mark {
 #[derive(Default)]
 pub(crate) struct Request<'a> {
     pub catch_up: Option<CatchUp<'a>>,
-    /// Done in order.
+    /// Those for one entry are done in order.
     pub commands: &'a [Command<'a>],
 }
 
 /// Makes a change to the ledger, if any, and then reads it.
+#[derive(Clone, Copy)]
 pub(crate) struct CatchUp<'a> {
     /// A ledger that is behind this mark in the same epoch has lost history, and must start a new epoch.
     pub known: Mark,
@@ -57,6 +58,17 @@ pub(crate) enum Command<'a> {
     Release(&'a str),
 }
 
+impl<'a> Command<'a> {
+    /// The entry that it is about.
+    pub fn key(&self) -> &'a str {
+        match *self {
+            Self::Get(key) | Self::Put(key, ..) | Self::Claim(key, ..) | Self::Extend(key, _) | Self::Release(key) => {
+                key
+            }
+        }
+    }
+}
+
 /// `None` is also the answer to a command that the server refused, as when it is full.
 pub(crate) type Answer = Option<Vec<u8>>;
 
@@ -80,6 +92,8 @@ pub(crate) struct Outcome {
     pub time: u64,
     /// The round that announcements went into.
     pub round: u64,
+    /// How long ago the ledger moved to this server from another.
+    pub since_move: Option<Duration>,
 }
 
 #[derive(Default)]

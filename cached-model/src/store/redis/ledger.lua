@@ -5,18 +5,22 @@ local process, this_server, known_epoch, fresh_epoch, known_head, new_epoch, swe
   struct.unpack('>c8c8c8c8ddddddd', ARGV[1])
 local announce, open, bump = ARGV[2], ARGV[3], ARGV[4]
 local INTENTS, PERIOD, ROUND, MAX_ANNOUNCED, MANY = 2 ^ 52, 1000, 600000, 20000, '********'
-local STATE = '>c8c8dddddc8dc8'
+local STATE = '>c8c8dddddc8dc8d'
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 -- `round` is odd once it is saturated. `reader` and `window` cover this period, `last_` the one before.
 local epoch, server, floor, round, round_at, period_at, window, reader, last_window, last_reader, head, old_header
+-- When the ledger was last found on another server than the one that wrote it.
+local moved_at = 0
 local function header() return 'h' .. struct.pack('>c8dd', epoch, floor, round) end
 
 local stored = redis.pcall('HGET', book, 'state')
 if type(stored) == 'string' and #stored == struct.size(STATE) then
-  epoch, server, floor, round, round_at, period_at, window, reader, last_window, last_reader = struct.unpack(STATE, stored)
+  epoch, server, floor, round, round_at, period_at, window, reader, last_window, last_reader, moved_at =
+    struct.unpack(STATE, stored)
+  if server ~= this_server then moved_at = now end
   old_header = header()
   head = tonumber(redis.pcall('ZSCORE', log, old_header))
 end
@@ -114,6 +118,7 @@ if new_header ~= old_header then
 end
 if head ~= old_head then add(head, new_header) end
 if #added > 0 then redis.call('ZADD', log, unpack(added)) end
-local state = struct.pack(STATE, epoch, server, floor, round, round_at, period_at, window, reader, last_window, last_reader)
+local state =
+  struct.pack(STATE, epoch, server, floor, round, round_at, period_at, window, reader, last_window, last_reader, moved_at)
 if state ~= stored then redis.call('HSET', book, 'state', state) end
-return { wait, now, math.floor(round / 2) }
+return { wait, now, math.floor(round / 2), math.abs(now - moved_at) }

@@ -7,7 +7,7 @@ use redis::{Cmd, RedisResult, Script, Value, cmd};
 
 use crate::random::random;
 use crate::settings::Settings;
-use crate::store::{CatchUp, Change, MAX_WINDOW, Mark, Outcome, View};
+use crate::store::request::{CatchUp, Change, MAX_WINDOW, Mark, Outcome, View};
 use crate::tag::Tag;
 
 const SOURCE: &str = include_str!("ledger.lua");
@@ -29,6 +29,18 @@ impl LedgerKeys {
             intent_ttl: settings.intent_ttl,
             max_tags: settings.ledger_tags,
         }
+    }
+
+    /// A key on the ledger's node.
+    pub fn key(&self) -> &str {
+        &self.keys[0]
+    }
+
+    /// Changes nothing, and is redirected as the ledger's other commands are.
+    pub fn locate(&self) -> Cmd {
+        let mut command = cmd("ZSCORE");
+        command.arg(self.key()).arg("");
+        command
     }
 
     /// Loads the script, and starts a new epoch if another server wrote the ledger.
@@ -75,8 +87,8 @@ fn intent((id, tags): (u64, &[Tag])) -> Vec<u8> {
 }
 
 pub(super) fn outcome(reply: Value) -> RedisResult<Outcome> {
-    let (wait, time, round) = redis::from_redis_value(reply.extract_error()?)?;
-    Ok(Outcome { wait: Duration::from_micros(wait), time, round })
+    let (wait, time, round, moved) = redis::from_redis_value(reply.extract_error()?)?;
+    Ok(Outcome { wait: Duration::from_micros(wait), time, round, since_move: Some(Duration::from_millis(moved)) })
 }
 
 pub(super) fn view(reply: Value, catch_up: &CatchUp) -> RedisResult<Option<View>> {

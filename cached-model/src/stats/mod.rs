@@ -1,5 +1,8 @@
 //! Counts of what each cached method did.
 
+#[cfg(feature = "metrics")]
+mod export;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -79,8 +82,12 @@ impl Tally {
         self.shards[SHARD.with(|shard| *shard) % SHARDS].0[count as usize].fetch_add(amount, Relaxed);
     }
 
+    fn total(&self, count: Count) -> u64 {
+        self.shards.iter().map(|shard| shard.0[count as usize].load(Relaxed)).sum()
+    }
+
     fn add_to(&self, stats: &mut MethodStats) {
-        let sum = |count: Count| self.shards.iter().map(|shard| shard.0[count as usize].load(Relaxed)).sum::<u64>();
+        let sum = |count| self.total(count);
         stats.near_hits += sum(Count::NearHit);
         stats.store_hits += sum(Count::StoreHit);
         stats.stale_hits += sum(Count::StaleHit);
@@ -102,7 +109,12 @@ impl Tallies {
         if let Some(tally) = self.0.read().get(&(owner, method)) {
             return Arc::clone(tally);
         }
-        let new = || Arc::new(Tally { name: name(), ..Tally::default() });
+        let new = || {
+            let tally = Arc::new(Tally { name: name(), ..Tally::default() });
+            #[cfg(feature = "metrics")]
+            export::follow(&tally);
+            tally
+        };
         Arc::clone(self.0.write().entry((owner, method)).or_insert_with(new))
     }
 
