@@ -24,7 +24,7 @@ impl Debt {
 pub(super) struct Outage {
     deadline: Nanos,
     max_debt: usize,
-    /// When the first of a run of failed requests was sent, and why the last one failed.
+    /// When writers may stop waiting for the store, and why the last request failed.
     pub failure: Option<(Nanos, Error)>,
     /// A deadline after the last good heartbeat was sent.
     pub contact_until: Nanos,
@@ -47,9 +47,13 @@ impl Outage {
     }
 
     /// Whether this starts an outage.
-    pub fn fail(&mut self, sent: Nanos, error: Error) -> bool {
-        let since = self.failure.as_ref().map_or(sent, |(since, _)| *since);
-        self.failure.replace((since, error)).is_none()
+    pub fn fail(&mut self, sent: Nanos, now: Nanos, error: Error) -> bool {
+        // The fault may be this process's own, if it was paused. The heartbeat gets time to find that out.
+        let was_paused = now > sent + self.deadline + self.deadline / 4;
+        let patience =
+            if was_paused { now + self.deadline } else { (sent + self.deadline).max(now + self.deadline / 8) };
+        let until = self.failure.as_ref().map_or(patience, |(until, _)| *until);
+        self.failure.replace((until, error)).is_none()
     }
 
     pub fn reach(&mut self, server: u64, now: Nanos) {
@@ -129,6 +133,38 @@ impl Outage {
 
     /// Whether the store has been away so long that any process it also failed has stopped trusting it.
     pub fn is_plain_to_all(&self, now: Nanos) -> bool {
-        now >= self.contact_until && self.failure.as_ref().is_some_and(|(since, _)| now >= since + self.deadline)
+        now >= self.contact_until && self.failure.as_ref().is_some_and(|(until, _)| now >= *until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DEADLINE: Nanos = 200;
+
+    fn in_contact_at(now: Nanos) -> Outage {
+        let mut outage = Outage::new(DEADLINE, 10);
+        outage.beat(now, now, 0);
+        outage
+    }
+
+    #[test]
+    fn a_writer_that_was_paused_does_not_take_it_for_an_outage() {
+        for (noticed, gives_up) in [(1001, 1200), (1200, 1225), (5000, 5200)] {
+            let mut outage = in_contact_at(1000);
+            outage.fail(1000, noticed, Error::Store(String::new()));
+            assert!(!outage.is_plain_to_all(gives_up - 1) && outage.is_plain_to_all(gives_up));
+        }
+    }
+
+    #[test]
+    fn a_process_that_starts_just_after_a_failover_waits_for_the_others() {
+        let mut outage = in_contact_at(10);
+        outage.note_move(10, 50);
+        assert!(!outage.is_route_certain(159) && outage.is_route_certain(160));
+        outage.beat(200, 200, 0);
+        assert!(!outage.is_trustworthy(359) && outage.is_trustworthy(360));
+        assert!(!outage.is_route_certain(400), "the heartbeat is late");
     }
 }

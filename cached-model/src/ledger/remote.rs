@@ -172,7 +172,7 @@ impl Remote {
     pub(super) fn fail(&self, sent: Nanos, error: &Error) {
         // The heartbeat keeps its connection, over which it may yet pay what this failure leaves owing.
         self.store.disconnect(Runtimes::Current);
-        if self.state.lock().outage.fail(sent, error.clone()) {
+        if self.state.lock().outage.fail(sent, now(), error.clone()) {
             tracing::warn!(%error, "the store failed: cached methods run their bodies until it is back");
         }
     }

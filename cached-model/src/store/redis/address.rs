@@ -87,7 +87,7 @@ fn is_tls(address: &ConnectionInfo) -> bool {
 /// rustls panics without a provider. The application's own, if it has installed one, stays.
 pub(super) fn choose_crypto() {
     #[cfg(feature = "redis-tls")]
-    drop(rustls::crypto::ring::default_provider().install_default());
+    drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
 }
 
 #[cfg(feature = "redis-tls")]
