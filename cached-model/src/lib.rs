@@ -6,6 +6,8 @@ mod clock;
 mod entity;
 mod error;
 mod handle;
+#[cfg(feature = "http")]
+pub mod http;
 mod key;
 mod ledger;
 mod patterns;
@@ -28,7 +30,7 @@ pub use entity::Record;
 pub use error::Error;
 pub use handle::{CachedDb, CachedTransaction, Touch};
 pub use key::Argument;
-pub use patterns::{CachedQuery, CachedSelect, Options, entry, fetch, invalidate_tag};
+pub use patterns::{CachedQuery, CachedSelect, Options, depends_on, entry, fetch, invalidate_tag};
 pub use read::{Batch, CachedConnection, Entry, Explanation, Outcome, Status, SyncEntry};
 pub use stats::MethodStats;
 pub use value::Cacheable;

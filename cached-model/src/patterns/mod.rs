@@ -5,5 +5,5 @@ mod plain;
 mod query;
 
 pub use options::Options;
-pub use plain::{entry, fetch, invalidate_tag};
+pub use plain::{depends_on, entry, fetch, invalidate_tag};
 pub use query::{CachedQuery, CachedSelect};

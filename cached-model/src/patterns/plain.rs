@@ -1,9 +1,10 @@
 //! A closure under a key, and named tags.
 
 use super::options::Options;
+use crate::entity::Record;
 use crate::error::Error;
 use crate::key::Argument;
-use crate::read::{CachedConnection, Call, Entry, Method};
+use crate::read::{CachedConnection, Call, Entry, Method, Recorder};
 use crate::tag::Tag;
 use crate::value::Cacheable;
 
@@ -47,6 +48,19 @@ pub fn entry<T: Cacheable, E, F: Future<Output = Result<T, E>>>(
     call.type_argument::<T>();
     options.into().apply(&mut call);
     Entry::new(call, async { Box::pin(compute()).await })
+}
+
+/// Makes the cached method, closure or response that is being computed depend on a record's version.
+///
+/// `#[touch]` moves that version, with or without a version column. Outside a computation this does nothing.
+pub async fn depends_on(db: &impl CachedConnection, record: &impl Record) {
+    let source = db.__source();
+    for recorder in Recorder::around(source.origin.captured_recorder()) {
+        match source.origin.standing_tags(Some(record), &[]).await {
+            Ok(tags) => recorder.read(source.cache, tags),
+            Err(why) => recorder.refuse(why),
+        }
+    }
 }
 
 /// Invalidates every entry under a tag, in every process and in constant time. Nothing recomputes until it is asked for.

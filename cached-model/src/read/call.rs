@@ -3,6 +3,7 @@
 use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::method::{Method, Ttl};
@@ -28,6 +29,7 @@ struct Extras {
     tags: Vec<String>,
     ttl: Option<Ttl>,
     stale: Option<Duration>,
+    was_uncacheable: Option<Arc<AtomicBool>>,
 }
 
 #[doc(hidden)]
@@ -109,6 +111,22 @@ impl<'a> Call<'a> {
 
     pub(crate) fn set_stale(&mut self, stale: Duration) {
         self.extras.get_or_insert_default().stale = Some(stale);
+    }
+
+    /// Lets it do no more than `mode` allows.
+    #[cfg(feature = "http")]
+    pub(crate) fn restrict(&mut self, mode: super::Mode) {
+        self.source.mode = self.source.mode.max(mode);
+    }
+
+    /// For a method whose entries have little in common, so that one's fate says nothing of another's.
+    #[cfg(feature = "http")]
+    pub(crate) fn keep_uncacheable_in(&mut self, flag: Arc<AtomicBool>) {
+        self.extras.get_or_insert_default().was_uncacheable = Some(flag);
+    }
+
+    pub(super) fn was_uncacheable<'s>(&'s self, tally: &'s Tally) -> &'s AtomicBool {
+        self.extras.as_ref().and_then(|extras| extras.was_uncacheable.as_deref()).unwrap_or(&tally.was_uncacheable)
     }
 
     /// `None` for never.

@@ -13,6 +13,7 @@ use super::stored::StoredKey;
 use super::{storing, verify};
 use crate::clock::{Nanos, now};
 use crate::error::Error;
+use crate::stats::Count;
 use crate::tag::Columns;
 use crate::tier::Item;
 use crate::value::{AnyValue, Cacheable, Codec};
@@ -62,7 +63,11 @@ impl<T: Cacheable, F: Future<Output: Outcome<T>>> Entry<'_, T, F> {
             },
             Step::Compute(mut fill) => {
                 let output = fill.run(body).await;
-                fill.finish(&call, boxed_value(&output)).map(storing::spawn);
+                if output.is_withheld() {
+                    call.tally().add(Count::Uncacheable, 1);
+                } else {
+                    fill.finish(&call, boxed_value(&output)).map(storing::spawn);
+                }
                 output
             }
             Step::Run => body.await,

@@ -91,7 +91,7 @@ impl<'a> Fill<'a> {
             return None;
         };
         let admitted = self.admit(&*value);
-        self.tally.was_uncacheable.store(matches!(admitted, Err(Refusal::Fixable(_))), Relaxed);
+        call.was_uncacheable(&self.tally).store(matches!(admitted, Err(Refusal::Fixable(_))), Relaxed);
         let (payload, tags) = admitted.inspect_err(|refusal| self.tally.refuse(refusal)).ok()?;
         self.tally.add(Count::Miss, 1);
         tracing::debug!(method = self.tally.name, tags = tags.len(), bytes = payload.len(), "computed");

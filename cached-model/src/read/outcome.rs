@@ -11,6 +11,11 @@ pub trait Outcome<T>: Sized {
     fn value(&self) -> Option<&T>;
     #[doc(hidden)]
     fn into_value(self) -> Result<T, Self>;
+    /// Whether it has no value to keep, though nothing went wrong.
+    #[doc(hidden)]
+    fn is_withheld(&self) -> bool {
+        false
+    }
 }
 
 impl<T> Outcome<T> for T {

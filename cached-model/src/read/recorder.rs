@@ -153,7 +153,7 @@ impl Recorder {
         self.callers.iter().for_each(|caller| caller.expire_by(moment));
     }
 
-    pub(super) fn expire_by(&self, moment: Nanos) {
+    pub fn expire_by(&self, moment: Nanos) {
         self.expire_callers_by(moment);
         if self.tracking != Tracking::Manual {
             self.expires.fetch_min(moment, Relaxed);

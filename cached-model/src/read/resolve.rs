@@ -48,7 +48,7 @@ pub(super) struct Resolver<'a, 'c> {
 impl<'a, 'c> Resolver<'a, 'c> {
     pub fn new(call: &'c Call<'a>, codec: &'static Codec, started: Nanos) -> Self {
         let tally = call.tally();
-        let is_worth_waiting = !tally.was_uncacheable.load(Relaxed) && call.source.mode == Mode::Caching;
+        let is_worth_waiting = !call.was_uncacheable(&tally).load(Relaxed) && call.source.mode == Mode::Caching;
         Self { call, codec, ledger: call.cache().ledger(), tally, started, previous: None, is_worth_waiting }
     }
 
@@ -89,7 +89,7 @@ impl<'a, 'c> Resolver<'a, 'c> {
                 Some(Some(item)) if item.is(self.call.near_key()) && is_good(&item) => {
                     return self.take(item, Count::NearHit);
                 }
-                Some(_) => self.is_worth_waiting &= !self.tally.was_uncacheable.load(Relaxed),
+                Some(_) => self.is_worth_waiting &= !self.call.was_uncacheable(&self.tally).load(Relaxed),
                 None => passed_over = Some(flight),
             }
         }

@@ -37,7 +37,8 @@ pub struct Source<'a> {
     pub(crate) origin: &'a dyn Origin,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From the most allowed to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mode {
     Caching,
     /// What it reads may be old or uncommitted, as on a replica.

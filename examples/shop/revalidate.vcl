@@ -1,0 +1,23 @@
+# Makes Varnish keep public pages, and ask the application whether its copy is current before each use.
+
+sub vcl_recv {
+    # A fetch that is under way may have begun before the last write.
+    set req.hash_ignore_busy = true;
+}
+
+sub vcl_hit {
+    # Only a request that arrived during such a fetch can find these pages unexpired.
+    if (obj.http.Cache-Control == "public, no-cache") {
+        return (pass);
+    }
+}
+
+sub vcl_backend_response {
+    if (!bereq.uncacheable && beresp.http.Cache-Control == "public, no-cache" && beresp.http.ETag
+        && !beresp.http.Set-Cookie && beresp.http.Vary != "*") {
+        set beresp.ttl = 0s;
+        set beresp.grace = 0s;
+        set beresp.keep = 1h;
+        return (deliver);
+    }
+}
