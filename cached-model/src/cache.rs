@@ -3,12 +3,14 @@
 use std::fmt;
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::error::Error;
 use crate::ledger::{Ledger, within};
 use crate::random::random;
 use crate::settings::Settings;
 use crate::stats::{MethodStats, Tallies};
+use crate::store::{Data, Memory};
 use crate::tier::{Flights, Near, NearKey};
 
 /// A cache, in this process alone or shared through a store. Clones are the same cache.
@@ -34,6 +36,8 @@ struct Parts {
     near: Near,
     flights: Flights,
     tallies: Tallies,
+    /// Stands in for a store.
+    memory: Memory,
 }
 
 /// The state of a cache, from [`Cache::health`].
@@ -60,8 +64,8 @@ pub struct Health {
 impl Cache {
     pub(crate) fn new(settings: Arc<Settings>, ledger: Ledger) -> Self {
         let (near, ledger) = (Near::new(settings.near_tier_bytes), Arc::new(ledger));
-        let (hasher, flights, tallies) = Default::default();
-        Self(Arc::new(Parts { id: random(), hasher, settings, ledger, near, flights, tallies }))
+        let (hasher, flights, tallies, memory) = Default::default();
+        Self(Arc::new(Parts { id: random(), hasher, settings, ledger, near, flights, tallies, memory }))
     }
 
     /// Invalidates every entry of this namespace, in every process, in constant time.
@@ -123,6 +127,23 @@ impl Cache {
     #[inline]
     pub(crate) fn ledger(&self) -> &Arc<Ledger> {
         &self.0.ledger
+    }
+
+    pub(crate) fn data(&self) -> &dyn Data {
+        self.ledger().remote().map_or(&self.0.memory, |remote| &*remote.store)
+    }
+
+    /// Puts a limit on a request for [`Self::data`]. It fails at once while the store is down.
+    pub(crate) async fn ask_store<T>(
+        &self,
+        limit: Duration,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        match self.ledger().remote().map(|remote| remote.failure()) {
+            None => request.await,
+            Some(None) => within(limit, request).await,
+            Some(Some(failure)) => Err(failure),
+        }
     }
 
     pub(crate) fn near(&self) -> &Near {

@@ -1,5 +1,6 @@
 //! What the macros declare about entities, gathered from the whole program.
 
+use std::any::TypeId;
 use std::sync::LazyLock;
 
 use sea_orm::sea_query::ColumnType;
@@ -83,11 +84,20 @@ pub(crate) struct LinkDescription {
     pub effect: LinkEffect<&'static str>,
 }
 
+/// A relation with `#[counter_cache(store)]`.
+pub(crate) struct StoredCount {
+    /// The child's `Relation` enum.
+    pub relations: TypeId,
+    pub child: TableName,
+    pub from: Vec<String>,
+}
+
 #[doc(hidden)]
 #[derive(Default)]
 pub struct Registry {
     pub(crate) entities: Vec<EntityDescription>,
     pub(crate) links: Vec<LinkDescription>,
+    pub(crate) stored_counts: Vec<StoredCount>,
     /// What only the running program can find wrong. `attach` reports the first.
     pub(crate) mistakes: Vec<String>,
 }
@@ -126,6 +136,13 @@ impl Registry {
         self.link::<C, P>(relation, LinkEffect::Count(column.as_str()));
     }
 
+    pub fn count_in_store<C: EntityTrait, P: EntityTrait>(&mut self, relation: &RelationDef) {
+        self.watch::<C>();
+        let (relations, child) = (TypeId::of::<C::Relation>(), table_of::<C>());
+        self.check(&child, &table_of::<P>(), relation, true);
+        self.stored_counts.push(StoredCount { relations, child, from: names(&relation.from_col) });
+    }
+
     fn link<C: EntityTrait, P: EntityTrait>(&mut self, relation: &RelationDef, effect: LinkEffect<&'static str>) {
         self.watch::<C>();
         self.describe::<P>();
@@ -139,23 +156,27 @@ impl Registry {
         relation: &RelationDef,
         effect: LinkEffect<&'static str>,
     ) {
-        let mistake = if relation.is_owner {
-            Some("is not a `belongs_to`: declare the touch or counter on the child's side".to_owned())
-        } else if relation.to_tbl.sea_orm_table().to_string() != parent.name {
-            Some(format!("leads to `{}`: name that entity as the parent", relation.to_tbl.sea_orm_table()))
-        } else if relation.on_condition.is_some() && matches!(effect, LinkEffect::Count(_)) {
-            Some("has an `on_condition`, which a counter cache cannot follow: remove one of them".to_owned())
-        } else {
-            None
-        };
-        self.mistakes
-            .extend(mistake.map(|why| format!("the relation from `{}` to `{}` {why}", child.name, parent.name)));
+        self.check(&child, &parent, relation, matches!(effect, LinkEffect::Count(_)));
         let link =
             LinkDescription { child, parent, from: names(&relation.from_col), to: names(&relation.to_col), effect };
         // Two entities on one table must not count a row twice.
         if !self.links.contains(&link) {
             self.links.push(link);
         }
+    }
+
+    fn check(&mut self, child: &TableName, parent: &TableName, relation: &RelationDef, is_counted: bool) {
+        let mistake = if relation.is_owner {
+            Some("is not a `belongs_to`: declare the touch or counter on the child's side".to_owned())
+        } else if relation.to_tbl.sea_orm_table().to_string() != parent.name {
+            Some(format!("leads to `{}`: name that entity as the parent", relation.to_tbl.sea_orm_table()))
+        } else if relation.on_condition.is_some() && is_counted {
+            Some("has an `on_condition`, which a counter cache cannot follow: remove one of them".to_owned())
+        } else {
+            None
+        };
+        self.mistakes
+            .extend(mistake.map(|why| format!("the relation from `{}` to `{}` {why}", child.name, parent.name)));
     }
 
     fn describe<E: EntityTrait>(&mut self) -> &mut EntityDescription {
@@ -192,6 +213,6 @@ impl Registry {
     }
 }
 
-fn names(columns: &Identity) -> Vec<String> {
+pub(crate) fn names(columns: &Identity) -> Vec<String> {
     columns.iter().map(ToString::to_string).collect()
 }

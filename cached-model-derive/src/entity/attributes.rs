@@ -20,7 +20,8 @@ pub struct Link<'a> {
     /// The first of our attributes, for errors.
     pub attribute: &'a Attribute,
     pub touches: Vec<Touch>,
-    pub counters: Vec<Ident>,
+    /// `None` for a count in the store.
+    pub counters: Vec<Option<Ident>>,
 }
 
 impl<'a> Link<'a> {
@@ -65,15 +66,17 @@ fn touch(attribute: &Attribute) -> syn::Result<Touch> {
     Ok(touch)
 }
 
-fn counter(attribute: &Attribute) -> syn::Result<Ident> {
-    const ADVICE: &str = "name the parent's column: `#[counter_cache(column = \"comments_count\")]`";
+fn counter(attribute: &Attribute) -> syn::Result<Option<Ident>> {
+    const ADVICE: &str =
+        "name the parent's column: `#[counter_cache(column = \"comments_count\")]`, or write `store` to have none";
     let mut found = None;
     if matches!(attribute.meta, Meta::List(_)) {
         attribute.parse_nested_meta(|meta| {
-            if !meta.path.is_ident("column") {
-                return Err(meta.error(ADVICE));
-            }
-            found = Some(column(&meta)?);
+            found = match meta.path.get_ident().filter(|_| found.is_none()) {
+                Some(name) if name == "column" => Some(Some(column(&meta)?)),
+                Some(name) if name == "store" => Some(None),
+                _ => return Err(meta.error(ADVICE)),
+            };
             Ok(())
         })?;
     }

@@ -44,6 +44,7 @@ pub fn link(child: &TokenStream, parent: &Type, relation: &TokenStream, link: &L
         quote!(registry.touch::<#child, #parent>(&#relation, #version, #events);)
     });
     let counters = link.counters.iter().map(|counter| {
+        let Some(counter) = counter else { return quote!(registry.count_in_store::<#child, #parent>(&#relation);) };
         let counter = column(&parent, counter);
         quote!(registry.count::<#child, #parent>(&#relation, #counter);)
     });

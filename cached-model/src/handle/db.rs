@@ -20,7 +20,7 @@ use crate::cache::Cache;
 use crate::entity::{REGISTRY, Record, TableName, table_of};
 use crate::error::Error;
 use crate::read::{CachedConnection, Mode, Origin, Recorder, Sealed, Source};
-use crate::sql::Plan;
+use crate::sql::{Analyzer, Plan};
 use crate::tag::{DatabaseTags, Tag};
 use crate::write::{Method, Request, Response};
 
@@ -168,6 +168,18 @@ impl CachedDb {
             };
             response.await.map_err(|error| method.disguise(error))
         })
+    }
+
+    /// The schema as it was last read. A mock has none.
+    pub(crate) fn last_schema(&self) -> Option<Arc<Analyzer>> {
+        self.shared.as_ref().map(|shared| Arc::clone(&shared.schemas.last().analyzer))
+    }
+
+    /// The current schema, which has `table` if the database does.
+    pub(crate) async fn fresh_schema(&self, table: &TableName) -> Result<Option<Arc<Analyzer>>, DbErr> {
+        let Some(shared) = &self.shared else { return Ok(None) };
+        let snapshot = shared.snapshot_with(|it| report::missing(it.schema(), [table.clone()].into_iter())).await?;
+        Ok(Some(Arc::clone(&snapshot.analyzer)))
     }
 
     async fn perform(&self, table: TableName, task: Task) -> Result<Response, DbErr> {

@@ -18,6 +18,8 @@ impl Session {
         emptied: &[TableId],
         request: &Request,
     ) -> Result<Response, DbErr> {
+        // It may commit the moves so far, or roll them back.
+        self.invalidated.counts.doubt();
         if script.changes_session {
             self.shared.stop_caching();
         }

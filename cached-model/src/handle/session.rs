@@ -34,6 +34,8 @@ pub(super) struct State {
     pub snapshot: Arc<Snapshot>,
     pub is_snapshot_stale: bool,
     pub pending: Pending,
+    /// How many moves of stored counts there were when the savepoint was set.
+    count_moves: usize,
     /// The error that left a write without its touches and counters. The transaction can no longer commit.
     half_done: Option<DbErr>,
 }
@@ -51,7 +53,13 @@ impl Session {
             shared: Arc::clone(shared),
             scope,
             invalidated: Invalidated::new(shared.cache.settings().row_limit),
-            state: State { snapshot, is_snapshot_stale: false, pending: Pending::default(), half_done: None },
+            state: State {
+                snapshot,
+                is_snapshot_stale: false,
+                pending: Pending::default(),
+                count_moves: 0,
+                half_done: None,
+            },
             savepoints: Vec::new(),
             touching: Touching::current(),
             is_in_doubt: false,
@@ -256,22 +264,29 @@ impl Session {
         let response = self.conclude(response, false, true)?;
         let place = |name: &String| self.savepoints.iter().rposition(|(own, _)| own.as_ref() == Some(name));
         match savepoint {
-            Savepoint::Set(name) => self.savepoints.push((Some(name.clone()), self.state.clone())),
+            Savepoint::Set(name) => self.save(Some(name.clone())),
             Savepoint::Release(name) => self.savepoints.truncate(place(name).unwrap_or(usize::MAX)),
             Savepoint::RollBack(name) => match place(name) {
                 Some(at) => {
                     self.savepoints.truncate(at + 1);
-                    self.state = self.savepoints[at].1.clone();
+                    self.roll_back_to(self.savepoints[at].1.clone());
                 }
                 // A script set it, and everything was paid before that.
-                None => (self.state.pending, self.state.half_done) = Default::default(),
+                None => {
+                    (self.state.pending, self.state.half_done) = Default::default();
+                    self.invalidated.counts.doubt();
+                }
             },
         }
         Ok(response)
     }
 
     pub fn nest(&mut self) {
-        self.savepoints.push((None, self.state.clone()));
+        self.save(None);
+    }
+
+    fn save(&mut self, name: Option<String>) {
+        self.savepoints.push((name, State { count_moves: self.invalidated.counts.len(), ..self.state.clone() }));
     }
 
     /// Ends the innermost nested transaction, and returns the state at its start. `None` if there is none.
@@ -281,6 +296,7 @@ impl Session {
     }
 
     pub fn roll_back_to(&mut self, state: State) {
+        self.invalidated.counts.truncate(state.count_moves);
         (self.state, self.is_in_doubt) = (state, false);
     }
 
@@ -294,15 +310,25 @@ impl Session {
         self.recover(db).await;
         if self.scope == Scope::Loose {
             self.invalidated.extend([self.shared.tags.everything()]);
+            self.invalidated.counts.doubt();
         }
+        let (shared, mut announced) = (Arc::clone(&self.shared), None);
         let last = match self.state.half_done.take() {
             Some(error) => Err(error),
             None => self.work(db).pay_but_last().await,
         };
-        let (intent, paid) = match last {
+        let (mut intent, paid) = match last {
             Ok(last) => {
+                // Counts must not move for an aborted transaction, which only a statement can detect.
+                let may_be_aborted = shared.backend == DbBackend::Postgres && self.scope == Scope::Callers;
+                let probes = may_be_aborted && self.invalidated.counts.are_any_due(&shared.cache);
+                let last = last.or_else(|| probes.then(|| Statement::from_string(shared.backend, "SELECT 1")));
                 let pay = async { if let Some(last) = last { db.execute(last).await.map(drop) } else { Ok(()) } };
-                let (intent, paid) = join(self.shared.open(self.invalidated.tags()), pay).await;
+                let open = async {
+                    announced = self.invalidated.counts.announce(&shared.cache, shared.identity).await;
+                    shared.open(self.invalidated.tags()).await
+                };
+                let (intent, paid) = join(open, pay).await;
                 match intent {
                     Ok(intent) => (Some(intent), paid),
                     Err(error) => (None, paid.and(Err(error.into()))),
@@ -310,6 +336,7 @@ impl Session {
             }
             Err(error) => (None, Err(error)),
         };
+        let may_commit = paid.is_ok();
         let outcome = match self.conclude(paid, false, false) {
             // PostgreSQL answers the COMMIT of an aborted transaction with a rollback, and no error.
             Err(error) if !failure::is_aborted(&error) => transaction.rollback().await.or(Ok(())).and(Err(error)),
@@ -317,6 +344,12 @@ impl Session {
         };
         if self.has_changed_schema {
             self.shared.schemas.outdate();
+        }
+        if let Some(announced) = announced {
+            let doubts = announced.settle(may_commit.then_some(&outcome)).await;
+            if let Some(intent) = &mut intent {
+                intent.widen(doubts);
+            }
         }
         match intent {
             Some(intent) => close(intent, outcome).await,

@@ -72,7 +72,7 @@ impl KeyWriter {
         self.raw(text);
     }
 
-    fn debug(&mut self, value: &dyn Debug) {
+    pub(crate) fn debug(&mut self, value: &dyn Debug) {
         self.mark(b'?');
         if write!(self.bytes, "{value:?}").is_err() {
             self.give_up::<dyn Debug>();

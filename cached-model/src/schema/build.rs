@@ -1,5 +1,7 @@
 //! Joins the catalog with the entities' declarations.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 use sea_orm::DbBackend;
 
@@ -21,6 +23,7 @@ struct Facts<'a> {
     referring: Vec<&'a str>,
     /// The columns that a link or a cascade follows.
     followed: Vec<&'a str>,
+    stored_counts: BTreeSet<&'a [String]>,
 }
 
 impl Schema {
@@ -62,7 +65,7 @@ impl Schema {
         self.find(Some(schema), name).map(|table| table.id)
     }
 
-    fn column_ids(&self, table: TableId, names: impl IntoIterator<Item: AsRef<str>>) -> Option<Vec<ColumnId>> {
+    pub fn column_ids(&self, table: TableId, names: impl IntoIterator<Item: AsRef<str>>) -> Option<Vec<ColumnId>> {
         names.into_iter().map(|name| self.find_column(&self.tables[table], name.as_ref())).collect()
     }
 
@@ -100,6 +103,9 @@ impl Schema {
         for link in &registry.links {
             note(id_of(&link.child), &|facts| facts.followed.extend(link.from.iter().map(String::as_str)));
             note(id_of(&link.parent), &|facts| facts.followed.extend(link.to.iter().map(String::as_str)));
+        }
+        for count in &registry.stored_counts {
+            note(id_of(&count.child), &|facts| facts.stored_counts.extend([&count.from[..]]));
         }
         for column in &catalog.columns {
             note(self.id_at(&column.place), &|facts| facts.columns.push(column));
@@ -157,17 +163,21 @@ impl Schema {
         let stamped = facts.entities.iter().find_map(|entity| entity.stamped).and_then(|name| self.version(id, name));
         let updated_at =
             facts.entities.iter().find_map(|entity| self.find_column(&self.tables[id], entity.updated_at?));
+        let stored_counts = facts.stored_counts.iter().filter_map(|key| self.column_ids(id, *key)).collect();
 
         let table = &mut self.tables[id];
         let keys = table.columns.iter().filter(|column| column.is_key);
         let mut keys: Vec<_> = keys.map(|column| format!("{} {:?}", column.name, column.kind)).collect();
         keys.sort();
+        // A release that does not move a count must put it in doubt.
+        keys.extend(facts.stored_counts.iter().map(|key| format!("count {key:?}")));
         let database = if backend == DbBackend::MySql { DatabaseTags::new(&table.schema) } else { self.tags };
         table.tags = database.table(&table.name, &keys.join(","));
         table.is_watched = is_watched;
         table.primary_key = primary_key;
         table.unique_keys = unique_keys;
         table.stamped = stamped;
+        table.stored_counts = stored_counts;
         table.versions.extend(updated_at.filter(|&id| table.columns[id].clock.is_some()));
     }
 

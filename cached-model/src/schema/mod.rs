@@ -4,6 +4,7 @@ mod build;
 mod catalog;
 mod cell;
 mod reach;
+mod stored_count;
 mod table;
 pub(crate) mod words;
 
@@ -14,6 +15,7 @@ use sqlparser::ast::{Ident, ObjectName};
 pub(crate) use self::catalog::{Catalog, Server, identity};
 pub(crate) use self::cell::{Cell, Kind};
 pub(crate) use self::reach::{Extent, Reach};
+pub(crate) use self::stored_count::CountPlace;
 pub(crate) use self::table::{Action, Clock, Column, ColumnId, ForeignKey, Link, Table, TableId};
 use crate::entity::TableName;
 use crate::tag::DatabaseTags;

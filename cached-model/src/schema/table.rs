@@ -47,6 +47,8 @@ pub(crate) struct Table {
     pub referrers: Vec<ForeignKey>,
     /// The links to its parents.
     pub links: Vec<LinkId>,
+    /// The columns by which its rows are counted in the store.
+    pub stored_counts: Vec<Vec<ColumnId>>,
     /// What else a write to it may change, through triggers, rules, views and inheritance.
     pub side_writes: Reach,
     /// Its place in the lock order, which has children before their parents.

@@ -4,8 +4,10 @@
 mod breaker;
 #[cfg(any(feature = "redis", feature = "memcached"))]
 mod connections;
+mod data;
 #[cfg(feature = "memcached")]
 mod memcached;
+mod memory;
 #[cfg(feature = "redis")]
 mod redis;
 mod request;
@@ -18,6 +20,8 @@ use tokio::runtime::Handle;
 
 #[cfg(feature = "redis")]
 pub(crate) use self::redis::Redis;
+pub(crate) use data::{Data, MAX_COUNT, RelationCounts, Shift, Stamp};
+pub(crate) use memory::Memory;
 pub(crate) use request::{Answer, CatchUp, Change, Command, MAX_WINDOW, Mark, Reply, Request, View};
 
 use crate::error::Error;
@@ -31,7 +35,7 @@ pub(crate) enum Runtimes {
 }
 
 #[async_trait]
-pub(crate) trait Store: Send + Sync {
+pub(crate) trait Store: Data {
     /// Does the whole request, in one round trip where it can. Doing it twice does no harm.
     ///
     /// Only the ledger's server can fail it. A process that gave up over any other would stop recording its

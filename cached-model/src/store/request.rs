@@ -9,7 +9,7 @@ use crate::tag::Tag;
 pub(crate) const MAX_WINDOW: Duration = Duration::from_millis(10);
 
 /// A point in the ledger's history.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Mark {
     pub epoch: u64,
     pub position: u64,

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::stored_counts::CountMoves;
 use crate::entity::LinkEffect;
 use crate::schema::{Cell, Reach, Schema, Table, TableId};
 use crate::tag::{Columns, TableTags, Tag, TagSet};
@@ -11,6 +12,7 @@ pub(crate) struct Invalidated {
     wide: TagSet,
     rows: HashMap<TableTags, Listing>,
     versions: HashMap<TableTags, Listing>,
+    pub counts: CountMoves,
 }
 
 /// The tags of single rows of one table, until there are too many.
@@ -37,7 +39,8 @@ impl Listing {
 
 impl Invalidated {
     pub fn new(row_limit: usize) -> Self {
-        Self { row_limit, wide: TagSet::default(), rows: HashMap::default(), versions: HashMap::default() }
+        let (wide, rows, versions) = Default::default();
+        Self { row_limit, wide, rows, versions, counts: CountMoves::new(row_limit) }
     }
 
     pub fn extend(&mut self, tags: impl IntoIterator<Item = Tag>) {
@@ -46,7 +49,7 @@ impl Invalidated {
 
     pub fn tags(&self) -> Vec<Tag> {
         let listed = self.rows.values().chain(self.versions.values()).flat_map(|listing| listing.tags.iter());
-        self.wide.iter().chain(listed).collect()
+        self.wide.iter().chain(listed).chain(self.counts.tags()).collect()
     }
 
     /// These columns changed in a row with these tracked values.

@@ -12,6 +12,7 @@ mod recount;
 mod request;
 mod spool;
 mod statement;
+mod stored_counts;
 mod touching;
 mod upsert;
 mod work;

@@ -57,6 +57,7 @@ impl Work<'_> {
             (Some(old), Some(new)) if old == new => self.invalidated.row(table, new, columns),
             _ => old.into_iter().chain(new).for_each(|image| self.invalidated.row(table, image, Columns::DATA)),
         }
+        self.invalidated.counts.record(table, old, new, certainty == Certainty::Exact);
         let is_update = old.is_some() && new.is_some();
         if let (Some(old), Some(new)) = (old, new) {
             for key in table.referrers.iter().filter(|key| key.on_update != Action::Refuse) {

@@ -198,6 +198,9 @@ pub(crate) fn foresee(schema: &Schema, write: &Write, values: &[Value], row_limi
             }
             _ => return None,
         };
+        if !table.stored_counts.is_empty() && !matches!(verb, Verb::Update(..)) {
+            return None;
+        }
         for image in images {
             invalidated.row(table, Some(&image).filter(|image| is_complete(image))?, columns);
         }

@@ -83,7 +83,8 @@ impl Work<'_> {
             LinkEffect::Touch(_, on) => on.insert != on.update || matches!(conflict, Conflict::Skip),
             LinkEffect::Count(_) => true,
         };
-        table.links.iter().any(cares) && (!self.is_on(DbBackend::MySql) || self.scope == Scope::Own)
+        (table.links.iter().any(cares) || !table.stored_counts.is_empty())
+            && (!self.is_on(DbBackend::MySql) || self.scope == Scope::Own)
     }
 
     async fn rivals(&self, subject: Subject<'_>, conditions: &[Fragment], lock: Lock) -> Result<Spool, DbErr> {

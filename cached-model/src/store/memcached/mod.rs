@@ -1,5 +1,6 @@
 //! Memcached, from version 1.6. Entries are spread over the servers, and the one that sorts first has the ledger.
 
+mod data;
 mod entries;
 mod ledger;
 mod log;

@@ -1,6 +1,7 @@
 //! Redis and Valkey, from version 7: one server, a primary under sentinels, or a cluster.
 
 mod address;
+mod data;
 mod entries;
 mod ledger;
 mod link;
@@ -8,6 +9,7 @@ mod sentinel;
 mod shards;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::join;
@@ -27,6 +29,8 @@ use shards::Shards;
 
 pub(crate) struct Redis {
     namespace: String,
+    /// The longest that a caller waits for a command on data.
+    patience: Duration,
     ledger: Arc<LedgerKeys>,
     connections: Connections<Greeted>,
     topology: Topology,
@@ -104,7 +108,13 @@ impl Redis {
                 Ok(Greeted { server: greet(&mut link, &keys).await?, link, host })
             }
         });
-        Self { namespace: settings.namespace.clone(), ledger, connections, topology }
+        Self {
+            namespace: settings.namespace.clone(),
+            patience: settings.connect_timeout(),
+            ledger,
+            connections,
+            topology,
+        }
     }
 
     /// Sends the whole request to the ledger's server.

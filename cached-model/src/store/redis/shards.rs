@@ -38,6 +38,10 @@ impl Shards {
         }
     }
 
+    pub async fn link(&self) -> Result<Link, Error> {
+        self.connections.get().await
+    }
+
     pub fn probe(&self) {
         self.breaker.probe(&self.connections, |link| async { link.ask(redis::cmd("PING")).await.map(drop) });
     }
