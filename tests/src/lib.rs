@@ -84,6 +84,8 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme = "README.md",
+    counters = "docs/counters.md",
     patterns = "docs/patterns.md",
+    pregeneration = "docs/pregeneration.md",
     reference = "docs/reference.md",
 }

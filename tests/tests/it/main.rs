@@ -2,4 +2,7 @@
 
 #[macro_use]
 mod support;
+mod counters;
+mod lists;
 mod macros;
+mod pregeneration;

@@ -2,6 +2,8 @@
 
 #[macro_use]
 mod backend;
+#[macro_use]
+pub mod forum;
 
 pub use backend::{Backend, TestDatabase};
 
