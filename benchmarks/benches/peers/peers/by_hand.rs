@@ -20,6 +20,11 @@ impl ByHand {
         Ok(Self(client.get_multiplexed_async_connection().await?))
     }
 
+    /// For other commands.
+    pub fn connection(&self) -> MultiplexedConnection {
+        self.0.clone()
+    }
+
     /// A bare GET: the least that a round trip costs.
     pub async fn get(&self, key: &str) -> Result<Option<Vec<u8>>, DbErr> {
         self.0.clone().get(key).await.map_err(db_error)

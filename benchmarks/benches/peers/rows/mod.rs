@@ -3,9 +3,11 @@
 mod batches;
 mod cold;
 mod contention;
+mod counters;
 mod import;
 mod keys;
 mod plain;
+mod pregeneration;
 mod queries;
 mod requests;
 mod sizes;
@@ -27,6 +29,8 @@ pub async fn run(bench: &Bench) -> Result {
     zipf::run(bench).await?;
     import::run(bench).await?;
     queries::run(bench).await?;
+    counters::run(bench).await?;
+    pregeneration::run(bench).await?;
     sizes::run(bench).await?;
     keys::run(bench).await?;
     stores::run(bench).await?;
