@@ -1,4 +1,43 @@
 //! Method caching for SeaORM that is never stale by default.
+//!
+//! Derive [`CachedModel`] on your models, put [`#[cached]`](cached) on a method, and use the [`CachedDb`] from
+//! [`Cache::attach`] in place of your connection. A miss records what the method reads, and a write through the handle
+//! invalidates what read its rows. A cached call that starts after a write has returned sees that write, in every
+//! process.
+//!
+//! ```no_run
+//! use cached_model::{Cache, CachedDb, CachedModel, cached};
+//! use sea_orm::entity::prelude::*;
+//!
+//! #[derive(Clone, Debug, PartialEq, DeriveEntityModel, CachedModel)]
+//! #[sea_orm(table_name = "users")]
+//! pub struct Model {
+//!     #[sea_orm(primary_key)]
+//!     pub id: i32,
+//!     pub team_id: i32,
+//! }
+//! # #[derive(Copy, Clone, Debug, EnumIter, DeriveRelation)] pub enum Relation {}
+//! # impl ActiveModelBehavior for ActiveModel {}
+//!
+//! impl Model {
+//!     #[cached(ttl = "1h")]
+//!     pub async fn team_size(&self, db: &CachedDb) -> Result<u64, DbErr> {
+//!         Entity::find().filter(Column::TeamId.eq(self.team_id)).count(db).await
+//!     }
+//! }
+//!
+//! async fn run(connection: DatabaseConnection, user: Model) -> Result<(), DbErr> {
+//!     let db = Cache::connect("redis://127.0.0.1").await?.attach(connection).await?;
+//!     let size = user.team_size(&db).await?;
+//!     Entity::delete_by_id(user.id).exec(&db).await?;
+//!     assert_eq!(user.team_size(&db).await?, size - 1);
+//!     Ok(())
+//! }
+//! # fn main() {}
+//! ```
+//!
+//! Without an attribute, there are [`CachedQuery`] for selects and [`fetch`] for closures. [`Batch`] looks up many
+//! entries at once. The `docs` folder of the repository has the full manual.
 
 mod builder;
 mod cache;
@@ -27,7 +66,81 @@ mod write;
 
 pub use builder::CacheBuilder;
 pub use cache::{Cache, Health};
-pub use cached_model_derive::{CachedModel, cached, watch};
+/// Watches a model's table, so that writes to it invalidate what read it.
+///
+/// In SeaORM's compact format, derive it on the `Relation` enum too if a variant has one of these attributes.
+///
+/// | On a `belongs_to` relation | Meaning |
+/// | --- | --- |
+/// | `#[touch]` | A write to this row bumps its parent's `updated_at`, or a version in the store if it has none. |
+/// | `#[touch(column = "version", on(insert, delete))]` | Another column, and only some kinds of write. |
+/// | `#[counter_cache(column = "posts_count")]` | Keeps the parent's column equal to its number of children. |
+///
+/// On the model, `#[cached_model(timestamps)]` makes writes stamp its own `updated_at`.
+///
+/// ```
+/// use cached_model::CachedModel;
+/// use sea_orm::entity::prelude::*;
+///
+/// #[derive(Clone, Debug, PartialEq, DeriveEntityModel, CachedModel)]
+/// #[sea_orm(table_name = "folders")]
+/// pub struct Model {
+///     #[sea_orm(primary_key)]
+///     pub id: i32,
+///     pub parent_id: Option<i32>,
+///     pub version: i64,
+/// }
+///
+/// #[derive(Copy, Clone, Debug, EnumIter, DeriveRelation, CachedModel)]
+/// pub enum Relation {
+///     #[touch(column = "version")]
+///     #[sea_orm(belongs_to = "Entity", from = "Column::ParentId", to = "Column::Id")]
+///     Parent,
+/// }
+/// # impl ActiveModelBehavior for ActiveModel {}
+/// # fn main() {}
+/// ```
+pub use cached_model_derive::CachedModel;
+/// Caches a method or function, and adds a sibling, `<name>_cache`, that returns its [`Entry`].
+///
+/// Its connection is `&CachedDb`, `&impl ConnectionTrait` or a generic `&C`. Without one, it is a function of `self`
+/// and its arguments, and is cached in the process. Each argument is an [`Argument`], and the value is [`Cacheable`].
+///
+/// | Option | Meaning |
+/// | --- | --- |
+/// | `ttl = "90 min"` | The longest that a value is kept, or `"never"`. One hour by default. |
+/// | `key = "updated_at"` | These fields of `self` version the entry. |
+/// | `version = 2` | Change it to drop the stored values. |
+/// | `skip(argument)` | Leaves arguments out of the key. |
+/// | `reads(order::Entity)` | The tables behind a view or SQL function that the body reads. |
+/// | `tags = ["board:{name}"]` | Tags for [`invalidate_tag`]. |
+/// | `stale = "30s"` | Others may take the previous value for this long, while one caller recomputes. |
+/// | `manual` | Only `force`, `forget`, a tag or the ttl change it. |
+///
+/// ```
+/// #[cached_model::cached(ttl = "never")]
+/// fn fibonacci(n: u32) -> u64 {
+///     if n < 2 { n.into() } else { fibonacci(n - 1) + fibonacci(n - 2) }
+/// }
+///
+/// assert_eq!(fibonacci(30), 832_040);
+/// assert_eq!(fibonacci_cache(29).peek(), Some(514_229));
+/// ```
+pub use cached_model_derive::cached;
+/// Does what [`CachedModel`] does, from another file of the same crate, for entities that are regenerated.
+///
+/// ```text
+/// cached_model::watch! {
+///     #[cached_model(timestamps)]
+///     user::Entity,
+///     post::Entity {
+///         #[touch]
+///         #[counter_cache(column = "posts_count")]
+///         User => user::Entity,
+///     },
+/// }
+/// ```
+pub use cached_model_derive::watch;
 pub use data::{Counter, List, stored_count};
 pub use entity::Record;
 pub use error::Error;
