@@ -126,7 +126,7 @@ impl<E: EntityTrait> Pregenerate<E> {
         self
     }
 
-    /// Calls `report` for each page and after each record. The run starts with one more query, to count them.
+    /// Calls `report` at the start and at each step. The run takes one more query, to count the records.
     pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.on_progress = Some(Box::new(report));
         self

@@ -92,6 +92,7 @@ where
         let since = baseline.filter(|baseline| *is_incremental && baseline.fingerprint == fingerprint);
         if on_progress.is_some() {
             self.summary.progress.total = Some(records.count::<E>(db).await?);
+            self.report();
         }
 
         let mut cursor = Cursor::default();
@@ -102,8 +103,10 @@ where
                 retain_changed(db, &table, since.mark, &mut keys).await?;
             }
             let page = load::<E>(db, keys).await?;
-            self.summary.progress.skipped += listed.saturating_sub(page.len()) as u64;
-            self.report();
+            if listed > page.len() {
+                self.summary.progress.skipped += (listed - page.len()) as u64;
+                self.report();
+            }
             let interrupted = self.work_on(page, lock).await;
             let finished = (listed < *page_size).then_some(Ending::Finished);
             if let Some(ending) = interrupted.or(finished).or_else(|| self.interruption(lock)) {

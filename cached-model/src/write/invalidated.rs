@@ -54,6 +54,14 @@ impl Invalidated {
 
     /// These columns changed in a row with these tracked values.
     pub(super) fn row(&mut self, table: &Table, image: &[Cell], columns: Columns) {
+        if columns.overlaps(Columns::ROWS) && !table.stored_counts.is_empty() {
+            self.wide.insert(table.tags.unlisted());
+        }
+        self.counted_row(table, image, columns);
+    }
+
+    /// As [`Self::row`], for a change that [`Self::counts`] hears of, and that so leaves stored counts in no doubt.
+    pub(super) fn counted_row(&mut self, table: &Table, image: &[Cell], columns: Columns) {
         if !table.is_watched {
             return;
         }

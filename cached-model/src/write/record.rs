@@ -54,8 +54,8 @@ impl Work<'_> {
         certainty: Certainty,
     ) {
         match (old, new) {
-            (Some(old), Some(new)) if old == new => self.invalidated.row(table, new, columns),
-            _ => old.into_iter().chain(new).for_each(|image| self.invalidated.row(table, image, Columns::DATA)),
+            (Some(old), Some(new)) if old == new => self.invalidated.counted_row(table, new, columns),
+            _ => old.into_iter().chain(new).for_each(|image| self.invalidated.counted_row(table, image, Columns::DATA)),
         }
         self.invalidated.counts.record(table, old, new, certainty == Certainty::Exact);
         let is_update = old.is_some() && new.is_some();
