@@ -6,7 +6,7 @@ sub vcl_recv {
 }
 
 sub vcl_hit {
-    # Only a request that arrived during such a fetch can find these pages unexpired.
+    # A request that arrived during such a fetch finds the page unexpired.
     if (obj.http.Cache-Control == "public, no-cache") {
         return (pass);
     }
@@ -15,7 +15,8 @@ sub vcl_hit {
 sub vcl_backend_response {
     if (!bereq.uncacheable && beresp.http.Cache-Control == "public, no-cache" && beresp.http.ETag
         && !beresp.http.Set-Cookie && beresp.http.Vary != "*") {
-        set beresp.ttl = 0s;
+        # Varnish never revalidates a page whose ttl is zero.
+        set beresp.ttl = 0.001ms;
         set beresp.grace = 0s;
         set beresp.keep = 1h;
         return (deliver);

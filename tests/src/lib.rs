@@ -85,6 +85,7 @@ macro_rules! pages {
 pages! {
     readme = "README.md",
     counters = "docs/counters.md",
+    http = "docs/http.md",
     patterns = "docs/patterns.md",
     pregeneration = "docs/pregeneration.md",
     reference = "docs/reference.md",

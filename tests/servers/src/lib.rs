@@ -19,6 +19,7 @@ mod sandbox;
 mod sentinel;
 mod server;
 mod tls;
+mod varnish;
 mod wait;
 
 pub use cluster::Cluster;
@@ -28,3 +29,4 @@ pub use postgres::Postgres;
 pub use proxy::Proxy;
 pub use redis::Redis;
 pub use sentinel::Sentinel;
+pub use varnish::Varnish;

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 mod counters;
+mod http;
 mod lists;
 mod macros;
 mod pregeneration;
