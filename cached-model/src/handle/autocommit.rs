@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sea_orm::{DbBackend, DbErr};
+use sea_orm::{DatabaseTransaction, DbBackend, DbErr};
 
 use super::finish::finish;
 use super::report;
@@ -92,58 +92,59 @@ impl Shared {
     }
 
     /// Performs `task` in a transaction of our own. That is all or nothing, so it can be tried again unseen.
-    pub async fn perform(self: &Arc<Self>, mut snapshot: Arc<Snapshot>, mut task: Task) -> Result<Response, DbErr> {
+    pub async fn perform(self: &Arc<Self>, mut snapshot: Arc<Snapshot>, task: Task) -> Result<Response, DbErr> {
         if self.is_in_raw_transaction() {
             return self.perform_unwrapped(snapshot, task).await;
         }
-        let mut attempt = 1;
+        let (mut task, mut attempts) = (Arc::new(task), 1);
         loop {
-            let (error, is_undone) = match self.attempt(Arc::clone(&snapshot), &task).await {
+            let transaction = self.begin().await?;
+            // Of several statements, an earlier one may take the snapshot, as in the caller's own transaction.
+            let session =
+                Session::new(self, Arc::clone(&snapshot), if task.is_batch() { Scope::Callers } else { Scope::Own });
+            let (error, is_undone) = match finish(attempt(session, transaction, Arc::clone(&task))).await {
                 Ok(response) => return Ok(response),
                 Err(failed) => failed,
             };
-            if !is_undone || attempt == ATTEMPTS {
+            if !is_undone || attempts == ATTEMPTS {
                 return Err(error);
             } else if failure::is_conflict(&error) {
-                sleep_until(now() + fastrand::u64(..nanos(BACKOFF) << attempt.min(6))).await;
+                sleep_until(now() + fastrand::u64(..nanos(BACKOFF) << attempts.min(6))).await;
             } else {
                 // A statement of ours may have failed on a schema that was changed past the handle.
                 let fresh =
                     self.snapshot().await.ok().filter(|fresh| !Arc::ptr_eq(&fresh.analyzer, &snapshot.analyzer));
                 snapshot = fresh.ok_or(error)?;
-                if let Task::Statement(analysis, request) = &mut task {
-                    *analysis = snapshot.analyzer.analyze(&request.statement.sql);
+                if let Task::Statement(_, request) = &*task {
+                    task =
+                        Arc::new(Task::Statement(snapshot.analyzer.analyze(&request.statement.sql), request.clone()));
                 }
             }
-            attempt += 1;
+            attempts += 1;
         }
     }
+}
 
-    /// An error comes with whether the attempt is sure to have changed nothing.
-    async fn attempt(self: &Arc<Self>, snapshot: Arc<Snapshot>, task: &Task) -> Result<Response, (DbErr, bool)> {
-        let transaction = self.begin().await.map_err(|error| (error, false))?;
-        let mut session = Session::new(self, snapshot, Scope::Own);
-        let response = session.perform(Connection::Transaction(&transaction), task).await;
-        let is_batch = matches!(task, Task::Statement(analysis, _) if matches!(analysis.plan, Plan::Batch(..)));
-        // Elsewhere than on PostgreSQL, what ran before an error stays.
-        let keeps_start = match self.backend {
-            DbBackend::Postgres => false,
-            DbBackend::MySql => is_batch,
-            _ => is_batch || !session.invalidated.tags().is_empty(),
-        };
-        match response {
-            Err(error) if !keeps_start || session.is_half_done() || failure::is_conflict(&error) => {
-                drop(transaction.rollback().await);
-                Err((error, true))
-            }
-            response => match (response, finish(async move { session.commit(transaction).await }).await) {
-                (Ok(response), Ok(())) => Ok(response),
-                (Err(error), _) => Err((error, false)),
-                (Ok(_), Err(error)) => {
-                    let is_undone = !failure::leaves_doubt(&error);
-                    Err((error, is_undone))
-                }
-            },
+/// An error comes with whether the attempt is sure to have changed nothing.
+async fn attempt(
+    mut session: Session,
+    transaction: DatabaseTransaction,
+    task: Arc<Task>,
+) -> Result<Response, (DbErr, bool)> {
+    let error = match session.perform(Connection::Transaction(&transaction), &task).await {
+        Ok(response) => {
+            let committed = session.commit(transaction).await;
+            return committed.map(|()| response).map_err(|error| (error.clone(), !failure::leaves_doubt(&error)));
         }
-    }
+        Err(error) => error,
+    };
+    // Elsewhere than on PostgreSQL, what ran before an error stays.
+    let keeps_start = match session.shared.backend {
+        DbBackend::Postgres => false,
+        DbBackend::MySql => task.is_batch(),
+        _ => task.is_batch() || !session.invalidated.tags().is_empty(),
+    };
+    let keeps_start = keeps_start && !session.is_half_done() && !failure::is_conflict(&error);
+    drop(if keeps_start { session.commit(transaction).await } else { transaction.rollback().await });
+    Err((error, !keeps_start))
 }

@@ -2,6 +2,7 @@
 
 mod autocommit;
 mod db;
+mod family;
 mod finish;
 mod report;
 mod schemas;

@@ -23,13 +23,13 @@ impl Session {
         if script.changes_session {
             self.shared.stop_caching();
         }
-        if !script.changes_data() && script.boundary.is_none() {
-            return db.send(request.clone()).await;
-        }
-        // It may commit what came before, or alter the tables that are owed something.
+        // It may commit what came before, alter the tables that are owed something, or change what their names mean.
         match self.pay(db, false).await {
             Err(error) if !failure::is_aborted(&error) => return Err(error),
             _ => {}
+        }
+        if !script.changes_data() && script.boundary.is_none() {
+            return db.send(request.clone()).await;
         }
         let tags = self.shared.tags;
         let ends_unseen_work = script.may_commit && (self.scope == Scope::Loose || script.boundary.is_some());

@@ -9,7 +9,7 @@ use sea_orm::{DatabaseTransaction, DbBackend, DbErr, Statement, Value};
 use super::schemas::Snapshot;
 use super::shared::{Shared, close};
 use crate::entity::TableName;
-use crate::sql::{Analysis, Plan, Savepoint, Write, changes_session_by_call};
+use crate::sql::{Analysis, Plan, Savepoint, Write, changes_session_by_call, may_call_set_config};
 use crate::write::{Connection, Invalidated, Method, Pending, Request, Response, Scope, Touching, Work, failure};
 
 pub(super) struct Session {
@@ -45,6 +45,12 @@ pub(super) enum Task {
     Statement(Arc<Analysis>, Request),
     Touch(TableName, Vec<Value>),
     Recount(TableName),
+}
+
+impl Task {
+    pub fn is_batch(&self) -> bool {
+        matches!(self, Self::Statement(analysis, _) if matches!(analysis.plan, Plan::Batch(..)))
+    }
 }
 
 impl Session {
@@ -204,7 +210,10 @@ impl Session {
         if changes_session_by_call(&request.statement) {
             self.shared.stop_caching();
         }
-        if !matches!(analysis.plan, Plan::Savepoint(_) | Plan::Script(..)) {
+        if may_call_set_config(&request.statement.sql) {
+            // Afterwards, the names of the parents may mean other tables.
+            self.pay(db, false).await?;
+        } else if !matches!(analysis.plan, Plan::Savepoint(_) | Plan::Script(..)) {
             self.prepare_for(db, &request.statement.sql).await?;
         }
         let response = match &analysis.plan {

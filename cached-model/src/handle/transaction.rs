@@ -4,7 +4,6 @@ use std::fmt::{self, Debug, Display};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
@@ -14,8 +13,8 @@ use sea_orm::{
     QueryResult, Statement, StreamTrait, TransactionError, TransactionOptions, TransactionSession, TransactionTrait,
     Value,
 };
-use tokio::sync::{Mutex, MutexGuard};
 
+use super::family::{Family, Level};
 use super::finish::finish;
 use super::report;
 use super::session::{Session, Task};
@@ -24,7 +23,7 @@ use crate::cache::Cache;
 use crate::entity::{Record, TableName};
 use crate::error::Error;
 use crate::read::{CachedConnection, Mode, Origin, Recorder, Recorders, Sealed, Source};
-use crate::sql::{Analysis, Plan};
+use crate::sql::Plan;
 use crate::tag::{DatabaseTags, Tag};
 use crate::write::{Connection, Method, Request, Response, Scope, Touching};
 
@@ -37,73 +36,6 @@ pub struct CachedTransaction {
     transaction: DatabaseTransaction,
     /// `None` on a mock.
     level: Option<Level>,
-}
-
-/// What a transaction shares with those nested in it.
-struct Family {
-    shared: Arc<Shared>,
-    session: Mutex<Session>,
-    /// The cached methods that it was begun in. Any other may be newer than its snapshot.
-    recorders: Recorders,
-    /// Facts from places that cannot wait for the session's lock.
-    rollbacks: AtomicUsize,
-    has_stream_failed: AtomicBool,
-}
-
-/// One level of nesting. Like the driver, it goes by depth: whichever handle ends, the innermost level does.
-struct Level {
-    family: Arc<Family>,
-    is_committed: bool,
-}
-
-impl Drop for Level {
-    fn drop(&mut self) {
-        self.family.rollbacks.fetch_add(usize::from(!self.is_committed), Relaxed);
-    }
-}
-
-impl Family {
-    async fn enter(&self, transaction: &DatabaseTransaction) -> MutexGuard<'_, Session> {
-        let mut session = self.session.lock().await;
-        for _ in 0..self.rollbacks.swap(0, Relaxed) {
-            if let Some(state) = session.unnest() {
-                session.roll_back_to(state);
-            }
-        }
-        session.may_have_ended |= self.has_stream_failed.swap(false, Relaxed);
-        session.touching = Touching::current();
-        session.recover(Connection::Transaction(transaction)).await;
-        session
-    }
-
-    /// Readies the session for a statement. Returns its analysis, unless it can go straight to the database.
-    async fn admit(
-        &self,
-        session: &mut Session,
-        db: Connection<'_>,
-        request: &Request,
-    ) -> Result<Option<Arc<Analysis>>, DbErr> {
-        let (sql, recorders) = (&request.statement.sql, self.recorders());
-        if recorders.is_empty() && session.state.snapshot.analyzer.is_plainly_harmless(sql) && !session.is_stale() {
-            return session.prepare_for(db, sql).await.map(|()| None);
-        }
-        let analysis = session.analyze(db, sql).await;
-        let analysis =
-            analysis.inspect_err(|_| recorders.iter().for_each(|it| it.refuse("the schema could not be read")))?;
-        report::statement(&recorders, &self.shared, session.state.snapshot.schema(), &analysis.plan, request);
-        Ok(Some(analysis))
-    }
-
-    fn recorders(&self) -> Recorders {
-        let mut recorders: Recorders = self.recorders.iter().filter(|it| it.is_running()).cloned().collect();
-        if let Some(ambient) =
-            Recorder::current().filter(|ambient| !recorders.iter().any(|it| Arc::ptr_eq(it, ambient)))
-        {
-            ambient.refuse("it reads through a transaction that began before it: pass that as the method's connection");
-            recorders.push(ambient);
-        }
-        recorders
-    }
 }
 
 impl CachedTransaction {
@@ -120,10 +52,7 @@ impl CachedTransaction {
                 recorders.iter().for_each(|it| it.refuse("it sees uncommitted rows: use a stricter isolation level"));
             }
             let scope = if shared.is_in_raw_transaction() { Scope::Loose } else { Scope::Callers };
-            let session = Mutex::new(Session::new(shared, shared.snapshot().await?, scope));
-            let (shared, (rollbacks, has_stream_failed)) = (Arc::clone(shared), Default::default());
-            let family = Arc::new(Family { shared, session, recorders, rollbacks, has_stream_failed });
-            level = Some(Level { family, is_committed: false });
+            level = Some(Level::outermost(Session::new(shared, shared.snapshot().await?, scope), recorders));
         }
         Ok(Self { cache: cache.clone(), transaction: connection.begin_with_options(options).await?, level })
     }
@@ -329,7 +258,7 @@ impl TransactionTrait for CachedTransaction {
         let mut session = family.enter(&self.transaction).await;
         let transaction = self.transaction.begin_with_options(options).await?;
         session.nest();
-        Ok(Self { cache, transaction, level: Some(Level { family: Arc::clone(family), is_committed: false }) })
+        Ok(Self { cache, transaction, level: Some(Level::of(Arc::clone(family))) })
     }
 
     async fn transaction<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>

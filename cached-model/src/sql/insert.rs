@@ -86,7 +86,13 @@ pub(super) fn plan(planner: &mut Planner, insert: &Insert, tokens: &Tokens) -> O
         let column = target.column(&assignment.value);
         column.is_some() && assigned_columns(schema, table, std::slice::from_ref(assignment)) == [column]
     };
-    let conflict = if replaces(insert) {
+    let contested = contested_keys(&target, insert, &listed);
+    // MySQL reports no rows, so they are easier to learn from a statement that can only insert.
+    let is_unrivalled =
+        schema.backend == DbBackend::MySql && !insert.ignore && contested.as_ref().is_some_and(Vec::is_empty);
+    let conflict = if is_unrivalled {
+        Conflict::Fail
+    } else if replaces(insert) {
         Conflict::Replace
     } else if updates.iter().any(|update| schema.backend != DbBackend::MySql || !is_idle(update)) {
         Conflict::Update(target.assignments(planner, updates)?)
@@ -114,7 +120,7 @@ pub(super) fn plan(planner: &mut Planner, insert: &Insert, tokens: &Tokens) -> O
     let constants = |row: &Vec<&Expr>| (0..table.tracked).map(|id| constant(row, id)).collect();
     let rivals =
         values.as_ref().filter(|_| !matches!(conflict, Conflict::Fail) && !table.alters_keys).and_then(|rows| {
-            let keys = contested_keys(&target, insert, &listed)?;
+            let keys = contested?;
             rows.iter().map(|row| rivals_of(&target, &keys, &listed, row)).collect()
         });
     let insertion = Insertion {

@@ -21,7 +21,7 @@ pub(crate) use self::constant::Constant;
 pub(crate) use self::insert::{Conflict, Insertion};
 pub(crate) use self::plan::{Analysis, Plan, Write};
 pub(crate) use self::rows::{Assignments, Filter, Returning, RowWrite, Verb};
-pub(crate) use self::script::{Boundary, Savepoint, Script, changes_session_by_call};
+pub(crate) use self::script::{Boundary, Savepoint, Script, changes_session_by_call, may_call_set_config};
 pub(crate) use self::version::next_version;
 use crate::schema::Schema;
 use crate::settings::Settings;
@@ -75,7 +75,7 @@ impl Analyzer {
     pub fn is_plainly_harmless(&self, sql: &str) -> bool {
         (sql.starts_with("SELECT ") || self.writes_unwatched_table(sql))
             && !sql.contains(';')
-            && !script::may_call_set_config(sql)
+            && !may_call_set_config(sql)
             && self.schema.reach_of_calls(sql).is_empty()
     }
 

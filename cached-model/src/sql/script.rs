@@ -134,7 +134,7 @@ fn is_lasting(words: &[&str]) -> bool {
     }
 }
 
-pub(super) fn may_call_set_config(sql: &str) -> bool {
+pub(crate) fn may_call_set_config(sql: &str) -> bool {
     sql.contains("set_config") || sql.contains("SET_CONFIG")
 }
 

@@ -126,6 +126,7 @@ impl Work<'_> {
         }
         self.touching = touching;
         if debt.writes() {
+            self.pending.past_snapshot.insert(table.id);
             self.invalidated.reach(schema, &table.side_writes);
         }
         Ok(update.map(Sql::finish))

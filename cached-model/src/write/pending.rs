@@ -16,6 +16,8 @@ pub(crate) struct Pending {
     counted: BTreeSet<TableId>,
     /// The parents that were locked ahead of their children.
     pub(super) locked: BTreeSet<(Parents, Key)>,
+    /// The tables whose counters may be newer than the transaction's snapshot of their children.
+    pub(super) past_snapshot: BTreeSet<TableId>,
 }
 
 /// A table, and the columns by which its rows are referred to. They sort in the lock order.

@@ -25,6 +25,8 @@ impl<'a> Work<'a> {
         }
         let condition = counters.iter().map(is_wrong).collect::<Vec<_>>().join(" OR ");
         let wrong = self.keys_where(table, &table.primary_key, &condition, false).await?;
+        // Another repair may come between that scan and our locks.
+        self.pending.past_snapshot.insert(table.id);
         for chunk in wrong.chunks() {
             for key in chunk? {
                 for &counter in &counters {
@@ -51,8 +53,7 @@ impl<'a> Work<'a> {
             });
             let versions: Vec<_> = versions.collect();
             let parents = Parents::new(table, &table.primary_key);
-            // The caller's transaction may have an older snapshot, or may not want one yet.
-            let locks = self.scope != Scope::Own;
+            let locks = self.must_lock_to_count(table);
             let condition =
                 format!("COALESCE({}, 0) <> {}", table.columns[counter].sql, self.true_count(table, counter, locks));
             let wrong = self.keys_where(table, &parents.by, &condition, locks).await?;
@@ -82,11 +83,12 @@ impl<'a> Work<'a> {
                 .into_iter()
                 .for_each(|counter| keys.entry(counter).or_default().push(key.clone()));
         }
+        let locks = self.must_lock_to_count(table);
         for (counter, keys) in keys {
             let columns = column_list(self.schema.backend, table, "", parents.by.iter().copied().chain([counter]));
-            let count = self.true_count(table, counter, true);
+            let count = self.true_count(table, counter, locks);
             let mut query = self.sql(format!("SELECT {columns}, {count} FROM {} AS parent WHERE ", table.sql));
-            query.any_key(table, &parents.by, &keys).push(self.locking(Lock::Held));
+            query.any_key(table, &parents.by, &keys).push(if locks { self.locking(Lock::Held) } else { "" });
             for row in self.db.query(query.finish()).await? {
                 let [stored, counted] = [0, 1].map(|after| Kind::Int.read(&row, parents.by.len() + after));
                 let number = |cell: &Cell| if let Cell::Int(number) = cell { *number as i64 } else { 0 };
@@ -97,6 +99,14 @@ impl<'a> Work<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether MySQL must count the latest children, which waits for their writers and may deadlock with them.
+    ///
+    /// In a snapshot taken after the statement, a counter is off by just what the statement changed. But the
+    /// caller's transaction may have an older snapshot, or may not want one yet.
+    fn must_lock_to_count(&self, table: &Table) -> bool {
+        self.scope != Scope::Own || self.pending.past_snapshot.contains(&table.id)
     }
 
     fn counting(&self, table: &Table, counter: Option<ColumnId>) -> impl Iterator<Item = &'a Link> + use<'a> {
