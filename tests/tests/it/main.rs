@@ -7,3 +7,4 @@ mod http;
 mod lists;
 mod macros;
 mod pregeneration;
+mod writes;

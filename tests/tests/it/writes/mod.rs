@@ -1,0 +1,9 @@
+//! The write paths that are hard to get right, beside a bare connection.
+
+mod concurrency;
+mod keys;
+mod raw_transactions;
+mod schema_changes;
+mod shop;
+mod stamps;
+mod statements;
