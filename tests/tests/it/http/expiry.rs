@@ -9,6 +9,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::routing::get;
 use cached_model::{Cache, CachedDb, depends_on, invalidate_tag};
+use futures_util::future::BoxFuture;
 use http_body::{Frame, SizeHint};
 use sea_orm::{DbErr, EntityTrait, TransactionTrait};
 use tokio::sync::Semaphore;
@@ -78,7 +79,7 @@ async fn a_page_rendered_across_a_write_is_not_kept() -> Result {
 }
 
 /// Four digits, which it looks up only when it is polled.
-struct LazyPrice(Option<Pin<Box<dyn Future<Output = std::result::Result<String, DbErr>> + Send>>>);
+struct LazyPrice(Option<BoxFuture<'static, std::result::Result<String, DbErr>>>);
 
 impl http_body::Body for LazyPrice {
     type Data = Bytes;
