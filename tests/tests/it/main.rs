@@ -3,8 +3,13 @@
 #[macro_use]
 mod support;
 mod counters;
+mod faults;
 mod http;
+mod limits;
 mod lists;
 mod macros;
+mod observing;
 mod pregeneration;
+mod stampede;
+mod stores;
 mod writes;

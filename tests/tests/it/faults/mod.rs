@@ -1,0 +1,8 @@
+//! What happens when something fails. `--nocapture` prints the rows of the table in docs/guarantees.md.
+
+mod failover;
+mod loopholes;
+mod memcached;
+mod outage;
+mod processes;
+mod redis;
