@@ -90,3 +90,24 @@ impl<C: Clone + Send + Sync + 'static> Connections<C> {
         request(self.get().await?).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use super::*;
+
+    #[test]
+    fn an_attempt_that_hangs_does_not_hold_up_the_next() {
+        let (settings, attempts) = (Settings::default(), AtomicUsize::new(0));
+        let connections = Connections::new(&settings, move || {
+            let attempt = attempts.fetch_add(1, SeqCst);
+            async move { if attempt == 0 { std::future::pending().await } else { Ok(attempt) } }
+        });
+        tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+            assert!(within(settings.deadline, connections.get()).await.is_err());
+            assert_eq!(connections.get().await.unwrap(), 1);
+        });
+    }
+}

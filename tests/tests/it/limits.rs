@@ -168,6 +168,9 @@ mod flat_memory {
             println!("after {done}: process {} KiB, Redis {} KiB", answer[0] >> 10, stored >> 10);
             sizes.push([answer[0], stored]);
         }
+        let seconds = |field| redis.info(field).and_then(|seconds| seconds.parse::<f64>().ok()).unwrap_or(f64::NAN);
+        let micros = (seconds("used_cpu_user") + seconds("used_cpu_sys")) * 1e6 / total as f64;
+        println!("Redis spent {micros:.0} µs of CPU on each\n{}", redis.command(&["INFO", "commandstats"]));
         for (early, last) in sizes[1].into_iter().zip(sizes[sizes.len() - 1]) {
             assert!(last < early + early / 10 + (1 << 20), "{sizes:?}");
         }

@@ -61,7 +61,7 @@ impl Redis {
                 Ok(Self::sentinel(Sentinels::new(ManyHosts::parse(scheme, rest), settings)?, settings))
             }
             Some((scheme, "cluster")) => {
-                Ok(Self::cluster(address::cluster_client(&ManyHosts::parse(scheme, rest), settings)?, settings))
+                Ok(Self::sharded(address::cluster_client(&ManyHosts::parse(scheme, rest), settings)?, settings))
             }
             Some(_) => Err(unknown_scheme(scheme)),
         }
@@ -89,6 +89,10 @@ impl Redis {
     pub fn cluster(client: ClusterClient, settings: &Settings) -> Self {
         // The client does not say whether it uses TLS.
         address::choose_crypto();
+        Self::sharded(client, settings)
+    }
+
+    fn sharded(client: ClusterClient, settings: &Settings) -> Self {
         Self::new(settings, Topology::Cluster(Shards::new(client.clone(), settings)), move || {
             let link = Link::to_cluster(client.clone());
             async { Ok((link.await?, None)) }

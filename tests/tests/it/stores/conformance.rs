@@ -173,7 +173,17 @@ async fn redis_through_the_applications_resp3_client() -> Result {
 #[ignore = "needs Redis"]
 async fn sentinel() -> Result {
     let sentinel = Sentinel::start();
-    conforms(&Site::new(sentinel_url(&sentinel) + "/2").await?).await?;
+    for node in sentinel.sentinels() {
+        assert_eq!(
+            node.command(&["ACL", "SETUSER", "watcher", "on", ">a&b", "+sentinel|get-master-addr-by-name"]),
+            "OK"
+        );
+    }
+    let url =
+        |password| format!("{}/2?sentinel_username=watcher&sentinel_password={password}", sentinel_url(&sentinel));
+    let refused = Cache::connect(url("guess")).await.unwrap_err().to_string();
+    assert!(refused.contains("refused the user name or password"), "{refused}");
+    conforms(&Site::new(url("a%26b")).await?).await?;
     assert!(sentinel.primary().info("db2").is_some());
     Ok(())
 }
