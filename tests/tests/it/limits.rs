@@ -139,7 +139,7 @@ async fn versions_of_an_entry_that_never_expires_share_one_compressed_key() -> R
     Ok(())
 }
 
-/// `CACHED_MODEL_FULL_SIZE=1` runs these at the size that docs/operations.md reports.
+/// `CACHED_MODEL_KEYS` and `CACHED_MODEL_WRITES` set the sizes.
 #[cfg(target_os = "linux")]
 mod flat_memory {
     use super::*;
@@ -147,14 +147,15 @@ mod flat_memory {
 
     const STEPS: u64 = 5;
 
-    fn sized<T>(small: T, full: T) -> T {
-        if std::env::var_os("CACHED_MODEL_FULL_SIZE").is_some() { full } else { small }
+    fn size(variable: &str, small: u64) -> Result<u64> {
+        std::env::var(variable).map_or(Ok(small), |size| Ok(size.parse()?))
     }
 
     /// Checks that neither the process nor Redis grows after the second of five steps.
     async fn stays_flat(redis: &Redis, total: u64, order: impl Fn(u64, u64) -> Order) -> Result {
         let site = Site::new(redis.url()).await?;
-        let (near_tier_bytes, ledger_tags) = sized((1 << 20, 200), (256 << 20, 100_000));
+        // Small enough for the first two steps to reach them, and at most the defaults.
+        let (near_tier_bytes, ledger_tags) = ((total * 70).min(256 << 20), (total as usize / 10).min(100_000));
         let deadline = Duration::from_secs(1);
         let setup = Setup { near_tier_bytes, ledger_tags, deadline, ..Setup::new(&site, &redis.url()) };
         let (mut worker, mut sizes) = (setup.start().await?, Vec::new());
@@ -168,9 +169,6 @@ mod flat_memory {
             println!("after {done}: process {} KiB, Redis {} KiB", answer[0] >> 10, stored >> 10);
             sizes.push([answer[0], stored]);
         }
-        let seconds = |field| redis.info(field).and_then(|seconds| seconds.parse::<f64>().ok()).unwrap_or(f64::NAN);
-        let micros = (seconds("used_cpu_user") + seconds("used_cpu_sys")) * 1e6 / total as f64;
-        println!("Redis spent {micros:.0} µs of CPU on each\n{}", redis.command(&["INFO", "commandstats"]));
         for (early, last) in sizes[1].into_iter().zip(sizes[sizes.len() - 1]) {
             assert!(last < early + early / 10 + (1 << 20), "{sizes:?}");
         }
@@ -180,8 +178,14 @@ mod flat_memory {
     #[tokio::test]
     #[ignore = "needs Redis"]
     async fn over_distinct_keys() -> Result {
-        let redis = Redis::start_with(&["--maxmemory", sized("2500kb", "64mb"), "--maxmemory-policy", "volatile-lru"]);
-        stays_flat(&redis, sized(15_000, 10_000_000), Order::Fill).await?;
+        let keys = size("CACHED_MODEL_KEYS", 15_000)?;
+        let redis = Redis::start_with(&[
+            "--maxmemory",
+            &(2_400_000 + keys * 6).to_string(),
+            "--maxmemory-policy",
+            "volatile-lru",
+        ]);
+        stays_flat(&redis, keys, Order::Fill).await?;
         assert_ne!(redis.info("evicted_keys").as_deref(), Some("0"));
         Ok(())
     }
@@ -190,6 +194,6 @@ mod flat_memory {
     #[ignore = "needs Redis"]
     async fn over_writes() -> Result {
         let insert = |from, to| Order::Insert(ROWS + from as i32, ROWS + to as i32);
-        stays_flat(&Redis::start(), sized(1000, 1_000_000), insert).await
+        stays_flat(&Redis::start(), size("CACHED_MODEL_WRITES", 1000)?, insert).await
     }
 }
