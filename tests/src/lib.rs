@@ -86,6 +86,8 @@ pages! {
     readme = "README.md",
     counters = "docs/counters.md",
     http = "docs/http.md",
+    guarantees = "docs/guarantees.md",
+    operations = "docs/operations.md",
     patterns = "docs/patterns.md",
     pregeneration = "docs/pregeneration.md",
     reference = "docs/reference.md",

@@ -133,6 +133,8 @@ fn add_documented_user(redis: &Redis) {
     let line = manual.lines().find(|line| line.starts_with("ACL SETUSER")).expect("the command");
     let line = line.replace("PASSWORD", "p@ss/word").replace("NAMESPACE", "shop");
     assert_eq!(redis.command(&line.split(' ').collect::<Vec<_>>()), "OK");
+    // Redis 7.0 has no such command, and refuses this.
+    redis.command(&["ACL", "SETUSER", "cache", "+client|setinfo"]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
