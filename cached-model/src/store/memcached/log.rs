@@ -195,6 +195,9 @@ mod tests {
     /// Releases that run side by side share the log only while this holds.
     #[test]
     fn the_format_does_not_drift() {
-        assert_eq!(xxhash_rust::xxh3::xxh3_64(&log_with_an_open_intent(&[Tag::named(b"board")])), 0);
+        let bytes = log_with_an_open_intent(&[Tag { scope: 8, columns: crate::tag::Columns(9) }]);
+        let numbers: Vec<_> = bytes.as_chunks().0.iter().map(|number| u64::from_be_bytes(*number)).collect();
+        let header = [1, 7, 1, 0, 0];
+        assert_eq!(numbers, [&header[..], &[1, 1, 50, 16, 8, 9], &[1, 2, 50, 16, 8, 9], &[2, 1, 3, 16, 8, 9]].concat());
     }
 }

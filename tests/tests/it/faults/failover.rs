@@ -1,5 +1,7 @@
 //! Faults of Sentinel and Cluster.
 
+use std::time::Duration;
+
 use cached_model::Cache;
 use cached_model_servers::{Cluster, Redis, Sentinel};
 
@@ -102,7 +104,8 @@ async fn cluster_fails_over_and_loses_writes() -> Result {
 async fn slots_migrate() -> Result {
     let cluster = Cluster::start(0);
     let site = Site::new(cluster_url(&cluster)).await?;
-    let load = Load::start_with(&site, site.defaults().near_tier_bytes(0)).await?;
+    let load = Load::start(&site).await?;
+    let from_the_store = site.start(site.defaults().deadline(Duration::from_secs(1)).near_tier_bytes(0)).await?;
     // The ledger's keys have the namespace as their hash tag.
     for key in [meter::read_cache(&load.processes[0].db, 10).key(), site.namespace.clone()] {
         let shard = shard_of(&cluster, &key)?;
@@ -120,6 +123,7 @@ async fn slots_migrate() -> Result {
         .await?;
         // Hits go on while the old node answers ASK.
         load.until_cached().await?;
+        assert_eq!(from_the_store.warm(10).await?, meter::uncached(&site.plain, 10).await?);
         for node in [to, from] {
             assert_eq!(node.command(&["CLUSTER", "SETSLOT", &slot, "NODE", &id(to)]), "OK");
         }

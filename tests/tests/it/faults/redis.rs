@@ -67,6 +67,7 @@ async fn an_old_snapshot_misleads_no_new_process() -> Result {
     assert_eq!(redis.command(&["SAVE"]), "OK");
     before.write(1, 1).await?;
     drop(before);
+    until("its connections to close", async || Ok(redis.info("connected_clients").as_deref() == Some("1"))).await?;
     redis.restart();
     assert_eq!(site.start(site.defaults()).await?.warm(1).await?, 1);
     Ok(())
