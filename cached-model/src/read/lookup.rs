@@ -20,13 +20,26 @@ pub(super) async fn look_up(calls: &[&Call<'_>], codec: &Codec, started: Nanos) 
     let mut hits = Vec::with_capacity(calls.len());
     for same_cache in calls.chunk_by(|a, b| a.cache().id() == b.cache().id()) {
         for calls in same_cache.chunks(MAX_PER_REQUEST) {
-            hits.extend(look_up_together(calls, codec, started).await.unwrap_or_else(|| vec![None; calls.len()]));
+            let mut outdated = Vec::new();
+            let found = look_up_together(calls, codec, started, &mut outdated).await;
+            let mut found = found.unwrap_or_else(|| vec![None; calls.len()]);
+            // Catching up has shown these to be outdated here, and the store may have newer ones.
+            let again: Vec<_> = outdated.iter().map(|&at| calls[at]).collect();
+            let newer = look_up_together(&again, codec, started, &mut Vec::new()).await.unwrap_or_default();
+            outdated.into_iter().zip(newer).for_each(|(at, hit)| found[at] = hit);
+            hits.extend(found);
         }
     }
     hits
 }
 
-async fn look_up_together(calls: &[&Call<'_>], codec: &Codec, started: Nanos) -> Option<Vec<Option<Hit>>> {
+/// Adds to `outdated` the calls whose near items did not survive the round trip.
+async fn look_up_together(
+    calls: &[&Call<'_>],
+    codec: &Codec,
+    started: Nanos,
+    outdated: &mut Vec<usize>,
+) -> Option<Vec<Option<Hit>>> {
     let ledger = calls.first()?.cache().ledger();
     let holds = |item: &Arc<Item>| started < item.expires && ledger.vouches_for(&item.witness);
     let in_near = |call: &&Call| call.cache().near().get(call.near_key()).filter(|item| call.may_hit() && holds(item));
@@ -46,6 +59,7 @@ async fn look_up_together(calls: &[&Call<'_>], codec: &Codec, started: Nanos) ->
         near.iter().flatten().map(|item| &item.witness).filter(|held| !ledger.trusts(held, started)).collect();
     let needs_store = !commands.is_empty() || !held.is_empty();
     let mut answers = if needs_store { remote.read(&commands, &held).await? } else { Vec::new() }.into_iter();
+    outdated.extend((0..near.len()).filter(|&at| near[at].as_ref().is_some_and(|item| !holds(item))));
 
     let hits = calls.iter().zip(near).zip(&keys).map(|((call, near), key)| {
         let Some(key) = key else { return near_hit(near) };
