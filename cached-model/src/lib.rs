@@ -161,5 +161,7 @@ pub mod __private {
 
     pub use crate::entity::{Declaration, Events, TableName, primary_key_of, table_of};
     pub use crate::key::{Field, KeyWriter, Probe, ReturnProbe, fallbacks};
-    pub use crate::read::{Call, Method, Returns, Ttl, fetch, fetch_sync, process_source, source};
+    pub use crate::read::{
+        Call, Method, Returns, Ttl, boxed_later, called_later, fetch, fetch_sync, process_source, source,
+    };
 }

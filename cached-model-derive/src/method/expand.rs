@@ -118,10 +118,16 @@ fn entry(function: &Function, options: &Options, output: &Type, value: &TokenStr
     let held = skipped.map(|Parameter { name, .. }| quote!(let _ = &#name;));
     let statements = &item.block.stmts;
     let statements = groups::made_visible(quote!(#(#statements)*));
-    // An async block takes its type from its first `return`, so the body is coerced and checked as in a function.
-    let typed =
-        quote!(if let ::core::option::Option::Some(#call) = ::core::option::Option::None::<#output> { return #call; });
-    let body = quote_spanned!(item.block.span()=> { #typed #(#held)* #(#patterns)* #statements });
+    let statements = quote!(#(#held)* #(#patterns)* #statements);
+    let body = if item.sig.asyncness.is_some() {
+        // An async block takes its type from its first `return`, so the body is coerced and checked as in a function.
+        let typed = quote!(if let ::core::option::Option::Some(#call) = ::core::option::Option::None::<#output> { return #call; });
+        let block = quote_spanned!(item.block.span()=> { #typed #statements });
+        quote!(::cached_model::__private::boxed_later(move || async move #block))
+    } else {
+        let block = quote_spanned!(item.block.span()=> { #statements });
+        quote!(::cached_model::__private::called_later::<#output, _>(move || #block))
+    };
     let kind = entry_type(&item.sig);
     quote! {{
         #[allow(unused_imports)]
@@ -133,8 +139,7 @@ fn entry(function: &Function, options: &Options, output: &Type, value: &TokenStr
         #call.end_arguments();
         #(#call.tag(#tags);)*
         #versions
-        // Boxed on first poll, so a hit moves only the captures.
-        ::cached_model::#kind::<#value, _>::new(#call, async move { ::std::boxed::Box::pin(async move #body).await })
+        ::cached_model::#kind::<#value, _>::new(#call, #body)
     }}
 }
 

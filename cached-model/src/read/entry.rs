@@ -145,3 +145,10 @@ pub(super) fn take<T: Cacheable>(item: Arc<Item>) -> Option<T> {
 pub fn fetch<T: Cacheable, F: Future<Output: Outcome<T>>>(entry: Entry<'_, T, F>) -> impl Future<Output = F::Output> {
     entry.fetch()
 }
+
+/// Makes and boxes a body on first poll, so that a hit moves only its captures.
+#[doc(hidden)]
+#[inline]
+pub async fn boxed_later<F: Future>(body: impl FnOnce() -> F) -> F::Output {
+    Box::pin(body()).await
+}

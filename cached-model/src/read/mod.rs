@@ -20,11 +20,11 @@ mod warm;
 
 pub use batch::Batch;
 pub use call::Call;
-pub use entry::{Entry, fetch};
+pub use entry::{Entry, boxed_later, fetch};
 pub use explain::{Explanation, Status};
 pub use method::{Method, Ttl};
 pub use outcome::{Outcome, Returns};
 pub(crate) use recorder::{Recorder, Recorders};
 pub use source::{CachedConnection, Sealed, Source, process_source, source};
 pub(crate) use source::{Mode, Origin};
-pub use sync_entry::{SyncEntry, fetch_sync};
+pub use sync_entry::{SyncEntry, called_later, fetch_sync};

@@ -66,6 +66,12 @@ pub fn fetch_sync<T: Cacheable, F: Future<Output: Outcome<T>>>(entry: SyncEntry<
     entry.fetch()
 }
 
+#[doc(hidden)]
+#[inline]
+pub async fn called_later<Output, Body: FnOnce() -> Output>(body: Body) -> Output {
+    body()
+}
+
 /// Tokio's budget would have a task that is blocked here yield to a scheduler that cannot run.
 fn wait<F: Future>(future: F) -> F::Output {
     block_on(tokio::task::coop::unconstrained(future))
