@@ -2,6 +2,8 @@
 
 #[macro_use]
 mod support;
+
+mod cases;
 mod counters;
 mod faults;
 mod http;
@@ -10,6 +12,8 @@ mod lists;
 mod macros;
 mod observing;
 mod pregeneration;
+mod processes;
+mod property;
 mod stampede;
 mod stores;
 mod writes;

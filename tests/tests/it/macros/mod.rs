@@ -1,5 +1,7 @@
 //! What the macros accept, and what the code that they write does.
 
+mod connections;
+mod formats;
 mod keys;
 mod misuse;
 #[path = "../../../edition-2021/src/shop.rs"]

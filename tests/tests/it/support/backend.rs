@@ -4,6 +4,9 @@ use cached_model_servers::{MariaDb, Postgres};
 use sea_orm::{ConnectOptions, Database, DatabaseConnection};
 use tempfile::TempDir;
 
+/// SQLite's waiting writers take no turns, so on a busy machine one can wait long.
+const SQLITE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
     Sqlite,
@@ -32,10 +35,9 @@ impl Backend {
 impl TestDatabase {
     pub async fn connect(&self, connections: u32) -> DatabaseConnection {
         let mut options = ConnectOptions::new(&self.url);
-        options
-            .max_connections(connections)
-            .sqlx_logging(false)
-            .map_sqlx_sqlite_opts(|sqlite| sqlite.pragma("journal_mode", "WAL").pragma("synchronous", "OFF"));
+        options.max_connections(connections).sqlx_logging(false).map_sqlx_sqlite_opts(|sqlite| {
+            sqlite.pragma("journal_mode", "WAL").pragma("synchronous", "OFF").busy_timeout(SQLITE_PATIENCE)
+        });
         Database::connect(options).await.expect("a connection")
     }
 }
