@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use cached_model::{CachedDb, cached};
-use cached_model_servers::Redis;
+use cached_model_servers::{Proxy, Redis};
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, ConnectionTrait, DbErr, EntityTrait, ModelTrait, QueryFilter, TransactionTrait};
 use serde::{Deserialize, Serialize};
@@ -116,14 +116,18 @@ async fn two_processes_never_read_a_stale_value() -> Result {
     }
     let world = World::on_redis(Backend::Postgres).await?;
     let namespace = world.namespace.clone().ok_or("no namespace")?;
-    let setting = Setting { database: world.database.url.clone(), redis: Redis::shared().url(), namespace };
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args([TEST, "--exact", "--ignored", "--nocapture"]).env(WORKER, serde_json::to_string(&setting)?);
-    // With more threads, the harness remarks on a slow test in the middle of its output.
-    command.env("RUST_TEST_THREADS", "1");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
-
-    let (mut workers, mut outputs) = ([command.spawn()?, command.spawn()?], Vec::new());
+    // A distant reader has the longest window, so the other's writes are over well before it ends.
+    let distant = Proxy::start(Redis::shared().port());
+    distant.set_delay(Duration::from_micros(2_500));
+    let (mut workers, mut outputs) = (Vec::new(), Vec::new());
+    for redis in [Redis::shared().url(), format!("redis://127.0.0.1:{}", distant.port())] {
+        let setting = Setting { database: world.database.url.clone(), redis, namespace: namespace.clone() };
+        let mut command = Command::new(std::env::current_exe()?);
+        // With more threads, the harness remarks on a slow test in the middle of its output.
+        command.args([TEST, "--exact", "--ignored", "--nocapture", "--test-threads=1"]);
+        command.env(WORKER, serde_json::to_string(&setting)?);
+        workers.push(command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?);
+    }
     for worker in &mut workers {
         let mut lines = BufReader::new(worker.stdout.take().ok_or("no output")?).lines();
         while lines.next_line().await?.ok_or("a worker failed to start")? != "ready" {}

@@ -130,7 +130,8 @@ impl Dice {
             2 => format!("(+0{number})"),
             3 => format!("({} + 1)", number - 1),
             4 if self.backend != Backend::Postgres => self.bind(Bound::Text(format!("0{number}"))),
-            4..=6 => self.bind(Bound::BigInt(number.into())),
+            // sqlx prepares a text once, for the types that it first came with.
+            4..=6 => format!("({})", self.bind(Bound::BigInt(number.into()))),
             7..=12 => self.bind(Bound::Int(number)),
             _ => number.to_string(),
         }
