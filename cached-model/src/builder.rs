@@ -105,6 +105,9 @@ impl CacheBuilder {
         start_while_down: bool,
         /// The share of hits, from 0 to 1, that also run the body and report a different value. 0 by default.
         verify_hits: f64,
+        /// With [`triggers`](crate::triggers), how long a write that bypassed the handle may go unseen.
+        /// Zero by default: every call checks the outbox. With more, hits are answered from memory.
+        outbox_lag: Duration,
     }
 
     /// A cache in this process's memory. Use it only if no other process writes.

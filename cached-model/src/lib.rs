@@ -50,6 +50,7 @@ mod handle;
 pub mod http;
 mod key;
 mod ledger;
+mod outbox;
 mod patterns;
 mod pregenerate;
 mod random;
@@ -61,6 +62,7 @@ mod stats;
 mod store;
 mod tag;
 mod tier;
+pub mod triggers;
 mod value;
 mod write;
 

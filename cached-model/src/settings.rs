@@ -19,6 +19,7 @@ pub(crate) struct Settings {
     pub refuse_unrecorded_writes: bool,
     pub start_while_down: bool,
     pub verify_hits: f64,
+    pub outbox_lag: Duration,
     pub is_off: bool,
     #[cfg(feature = "redis-tls")]
     pub tls_authority: Option<Vec<u8>>,
@@ -42,6 +43,7 @@ impl Default for Settings {
             refuse_unrecorded_writes: false,
             start_while_down: false,
             verify_hits: 0.0,
+            outbox_lag: Duration::ZERO,
             is_off: false,
             #[cfg(feature = "redis-tls")]
             tls_authority: None,

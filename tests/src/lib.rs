@@ -84,6 +84,7 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme = "README.md",
+    adopting = "docs/adopting.md",
     counters = "docs/counters.md",
     http = "docs/http.md",
     guarantees = "docs/guarantees.md",

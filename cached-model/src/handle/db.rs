@@ -17,6 +17,7 @@ use super::session::Task;
 use super::shared::Shared;
 use super::transaction::{CachedTransaction, rows_or_error};
 use crate::cache::Cache;
+use crate::clock::Nanos;
 use crate::entity::{REGISTRY, Record, TableName, table_of};
 use crate::error::Error;
 use crate::read::{CachedConnection, Mode, Origin, Recorder, Sealed, Source};
@@ -42,7 +43,8 @@ impl Cache {
     /// A `MockDatabase` gets exactly the caller's statements, and nothing is cached on it.
     ///
     /// # Errors
-    /// If a `#[touch]` or `#[counter_cache]` is on a relation that cannot have one, or the database fails.
+    /// If a `#[touch]` or `#[counter_cache]` is on a relation that cannot have one, the installed
+    /// [`triggers`](crate::triggers) no longer match the entities, or the database fails.
     pub async fn attach(&self, connection: DatabaseConnection) -> Result<CachedDb, Error> {
         if let Some(mistake) = REGISTRY.mistakes.first() {
             return Err(Error::Invalid(mistake.clone()));
@@ -51,7 +53,11 @@ impl Cache {
         }
         let is_mock = connection.is_mock_connection();
         let shared = if is_mock { None } else { Some(Arc::new(Shared::new(self, connection.clone()).await?)) };
-        Ok(CachedDb { cache: self.clone(), connection, shared, recorder: None })
+        let db = CachedDb { cache: self.clone(), connection, shared, recorder: None };
+        match db.carry_outbox().await {
+            Ok(()) | Err(Error::Store(_) | Error::Database(DbErr::ConnectionAcquire(_))) => Ok(db),
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -90,6 +96,19 @@ impl CachedDb {
     pub async fn recount<E: EntityTrait>(&self) -> Result<u64, DbErr> {
         let fixed = self.perform(table_of::<E>(), Task::Recount(table_of::<E>())).await?;
         Ok(fixed.into_done().rows_affected())
+    }
+
+    /// Invalidates at once what [`triggers`](crate::triggers) have noted, and pays what they left owing.
+    ///
+    /// Cached calls and an idle timer do this by themselves. With an `outbox_lag`, it lets a caller see its own write.
+    ///
+    /// # Errors
+    /// If the database or the store fails, or the triggers no longer match the entities.
+    pub async fn carry_outbox(&self) -> Result<(), Error> {
+        match self.shared.as_ref().filter(|shared| shared.schemas.has_triggers()) {
+            Some(shared) => shared.carry_now().await,
+            None => Ok(()),
+        }
     }
 
     /// Which database this is.
@@ -322,9 +341,9 @@ impl Sealed for CachedDb {}
 impl CachedConnection for CachedDb {
     #[inline]
     fn __source(&self) -> Source<'_> {
-        let (identity, mode) =
-            self.shared.as_ref().map_or((0, Mode::Bypass), |shared| (shared.identity, shared.mode()));
-        Source { cache: &self.cache, identity, mode, origin: self }
+        let of = |shared: &Arc<Shared>| (shared.identity, shared.mode(), shared.checked_until());
+        let (identity, mode, checked_until) = self.shared.as_ref().map_or((0, Mode::Bypass, Nanos::MAX), of);
+        Source { cache: &self.cache, identity, mode, checked_until, origin: self }
     }
 }
 
@@ -347,6 +366,13 @@ impl Origin for CachedDb {
 
     async fn touch(&self, table: TableName, key: Vec<Value>) -> Result<(), DbErr> {
         self.perform(table.clone(), Task::Touch(table, key)).await.map(drop)
+    }
+
+    async fn check_outbox(&self, started: Nanos) -> bool {
+        match &self.shared {
+            Some(shared) => shared.check_outbox(started).await,
+            None => true,
+        }
     }
 
     fn everything(&self) -> Tag {

@@ -1,9 +1,11 @@
 //! The connection and transaction that users hold. Every statement passes through here.
 
 mod autocommit;
+mod carry;
 mod db;
 mod family;
 mod finish;
+mod outbox;
 mod report;
 mod schemas;
 mod script;

@@ -1,8 +1,8 @@
 //! Keeps a handle's picture of the schema current.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arc_swap::ArcSwap;
 use foldhash::HashSet;
@@ -15,6 +15,7 @@ use crate::entity::REGISTRY;
 use crate::ledger::Mark;
 use crate::schema::{Catalog, Schema};
 use crate::sql::Analyzer;
+use crate::triggers::Coverage;
 use crate::write::Connection;
 
 /// How long a change that was made past every handle can go unnoticed.
@@ -24,6 +25,7 @@ const MAX_ABSENT: usize = 1000;
 /// The schema as it was read at one time.
 pub(super) struct Snapshot {
     pub analyzer: Arc<Analyzer>,
+    pub coverage: Arc<Coverage>,
     catalog: Catalog,
     generation: u64,
     loaded: Nanos,
@@ -36,6 +38,10 @@ impl Snapshot {
         &self.analyzer.schema
     }
 
+    fn has_triggers(&self) -> bool {
+        !matches!(*self.coverage, Coverage::None)
+    }
+
     pub fn is_old(&self) -> bool {
         now() > self.loaded + MAX_AGE
     }
@@ -46,17 +52,22 @@ impl Snapshot {
             Connection::Pool(db) => Catalog::read(db).await?,
             Connection::Transaction(db) => Catalog::read(db).await?,
         };
-        let analyzer = match previous.filter(|previous| previous.catalog == catalog) {
-            Some(previous) => Arc::clone(&previous.analyzer),
-            None => Arc::new(Analyzer::new(Schema::build(&catalog, &REGISTRY), cache.settings())),
+        let (coverage, analyzer) = match previous.filter(|previous| previous.catalog == catalog) {
+            Some(previous) => (Arc::clone(&previous.coverage), Arc::clone(&previous.analyzer)),
+            None => {
+                let schema = Schema::build(&catalog, &REGISTRY);
+                (Arc::new(Coverage::of(&schema)), Arc::new(Analyzer::new(schema, cache.settings())))
+            }
         };
-        Ok(Self { analyzer, catalog, generation, loaded: now(), mark: Mutex::new(mark) })
+        Ok(Self { analyzer, coverage, catalog, generation, loaded: now(), mark: Mutex::new(mark) })
     }
 }
 
 pub(super) struct Schemas {
     cache: Cache,
     current: ArcSwap<Snapshot>,
+    /// Whether the current snapshot does. Hits read this.
+    has_triggers: AtomicBool,
     /// Moves when this process learns that the schema may have changed.
     generation: AtomicU64,
     reloading: tokio::sync::Mutex<()>,
@@ -68,12 +79,18 @@ impl Schemas {
     pub async fn load(cache: &Cache, db: &DatabaseConnection) -> Result<Self, DbErr> {
         let current = ArcSwap::from_pointee(Snapshot::load(cache, Connection::Pool(db), 0, None).await?);
         let (generation, reloading, absent) = Default::default();
-        Ok(Self { cache: cache.clone(), current, generation, reloading, absent })
+        let has_triggers = current.load().has_triggers().into();
+        Ok(Self { cache: cache.clone(), current, has_triggers, generation, reloading, absent })
     }
 
     /// The last snapshot, however old.
     pub fn last(&self) -> arc_swap::Guard<Arc<Snapshot>> {
         self.current.load()
+    }
+
+    #[inline]
+    pub fn has_triggers(&self) -> bool {
+        self.has_triggers.load(Acquire)
     }
 
     pub fn outdate(&self) {
@@ -136,6 +153,7 @@ impl Schemas {
     async fn reload(&self, db: &DatabaseConnection, previous: &Snapshot) -> Result<Arc<Snapshot>, DbErr> {
         let snapshot = self.read(Connection::Pool(db), previous).await?;
         self.current.store(Arc::clone(&snapshot));
+        self.has_triggers.store(snapshot.has_triggers(), Release);
         Ok(snapshot)
     }
 

@@ -10,8 +10,10 @@ use sea_orm::{
 };
 
 use super::finish::finish;
+use super::outbox::Outbox;
 use super::schemas::{Schemas, Snapshot};
 use crate::cache::Cache;
+use crate::clock::{Nanos, nanos};
 use crate::error::Error;
 use crate::ledger::Intent;
 use crate::read::Mode;
@@ -27,6 +29,9 @@ pub(super) struct Shared {
     pub identity: u64,
     pub tags: DatabaseTags,
     pub schemas: Schemas,
+    pub outbox: Outbox,
+    /// How long the outbox may go unread.
+    pub lag: Nanos,
     is_unreliable: AtomicBool,
     has_changed_session: AtomicBool,
     /// How deep raw SQL on the pool has gone into a transaction, as it can with one connection.
@@ -45,6 +50,8 @@ impl Shared {
             is_unreliable: snapshot.schema().server.is_unreliable.into(),
             has_changed_session: false.into(),
             raw_depth: 0.into(),
+            outbox: Outbox::default(),
+            lag: nanos(cache.settings().outbox_lag),
             schemas,
             connection,
         })

@@ -20,6 +20,7 @@ use super::report;
 use super::session::{Session, Task};
 use super::shared::Shared;
 use crate::cache::Cache;
+use crate::clock::Nanos;
 use crate::entity::{Record, TableName};
 use crate::error::Error;
 use crate::read::{CachedConnection, Mode, Origin, Recorder, Recorders, Sealed, Source};
@@ -292,7 +293,7 @@ impl Sealed for CachedTransaction {}
 impl CachedConnection for CachedTransaction {
     fn __source(&self) -> Source<'_> {
         let identity = self.family().map_or(0, |family| family.shared.identity);
-        Source { cache: &self.cache, identity, mode: Mode::Bypass, origin: self }
+        Source { cache: &self.cache, identity, mode: Mode::Bypass, checked_until: Nanos::MAX, origin: self }
     }
 }
 

@@ -59,8 +59,14 @@ impl Ledger {
 
     /// Fails only if the store is down and the user would rather hear of it. The bump is replayed either way.
     pub async fn bump(self: &Arc<Self>, tags: Vec<Tag>) -> Result<(), Error> {
-        let intent = Intent { ledger: Arc::clone(self), id: None, opened: 0, tags, wait_until: 0 };
-        intent.finish().await.or_else(|error| if self.settings.refuse_unrecorded_writes { Err(error) } else { Ok(()) })
+        self.bump_surely(tags)
+            .await
+            .or_else(|error| if self.settings.refuse_unrecorded_writes { Err(error) } else { Ok(()) })
+    }
+
+    /// Succeeds only once the bump is recorded, and no process can serve what it invalidated.
+    pub async fn bump_surely(self: &Arc<Self>, tags: Vec<Tag>) -> Result<(), Error> {
+        Intent { ledger: Arc::clone(self), id: None, opened: 0, tags, wait_until: 0 }.finish().await
     }
 
     /// Invalidates every entry.

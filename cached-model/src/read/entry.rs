@@ -54,7 +54,7 @@ impl<T: Cacheable, F: Future<Output: Outcome<T>>> Entry<'_, T, F> {
         match Resolver::new(&call, Codec::of::<T>(), started).fetch().await {
             Step::Take(item) if verifies => {
                 let output = body.await;
-                verify::compare(call.cache(), item, boxed_value(&output), Codec::of::<T>());
+                verify::compare(&call, item, boxed_value(&output), Codec::of::<T>());
                 output
             }
             Step::Take(item) => match take(item) {

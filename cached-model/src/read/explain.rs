@@ -95,6 +95,9 @@ async fn find(call: &Call<'_>, key: &StoredKey) -> Result<Status, Option<Tag>> {
         let changed = |tag: &Tag| is_remembered && (ledger.is_blocked(*tag) || ledger.changed_since(mark, *tag));
         ledger.vouches_for(witness).then_some(hit).ok_or_else(|| witness.tags.iter().copied().find(changed))
     };
+    if call.check_outbox(now()).await.is_none() {
+        return Ok(Status::StoreDown);
+    }
     let mut stored = None;
     if let Some(remote) = ledger.remote() {
         let Some(mut answers) = remote.read(&[Command::Get(&key.text)], &[]).await else {

@@ -37,9 +37,13 @@ pub(super) async fn look_up(calls: &[&Call<'_>], codec: &Codec, started: Nanos) 
 async fn look_up_together(
     calls: &[&Call<'_>],
     codec: &Codec,
-    started: Nanos,
+    asked: Nanos,
     outdated: &mut Vec<usize>,
 ) -> Option<Vec<Option<Hit>>> {
+    let mut started = asked;
+    for call in calls {
+        started = started.max(call.check_outbox(asked).await?);
+    }
     let ledger = calls.first()?.cache().ledger();
     let holds = |item: &Arc<Item>| started < item.expires && ledger.vouches_for(&item.witness);
     let in_near = |call: &&Call| call.cache().near().get(call.near_key()).filter(|item| call.may_hit() && holds(item));

@@ -56,6 +56,10 @@ impl<'a, 'c> Resolver<'a, 'c> {
         if !self.call.may_hit() || self.call.cache().is_off() {
             return self.run(Count::Uncacheable).await;
         }
+        match self.call.check_outbox(self.started).await {
+            Some(checked) => self.started = checked,
+            None => return self.run(Count::StoreError).await,
+        }
         let (mut waits, mut passed_over) = (0, None);
         loop {
             if let Some(hit) = self.try_near().await {
@@ -100,6 +104,8 @@ impl<'a, 'c> Resolver<'a, 'c> {
         if !self.call.may_hit() || self.call.cache().is_off() {
             return self.run(Count::Uncacheable).await;
         }
+        // Otherwise a note that is waiting would invalidate the new value.
+        self.call.check_outbox(self.started).await;
         let lead = self.call.cache().flights().lead(self.call.near_key().hash, |_| false).ok();
         self.compute(lead, None, None).await
     }

@@ -7,6 +7,7 @@ use sea_orm::{DbErr, Value};
 
 use super::recorder::{PROCESS_CACHE, Recorder};
 use crate::cache::Cache;
+use crate::clock::Nanos;
 use crate::entity::{Record, TableName};
 use crate::error::Error;
 use crate::tag::{DatabaseTags, Tag};
@@ -34,6 +35,8 @@ pub struct Source<'a> {
     /// Separates the values of different databases and roles.
     pub(crate) identity: u64,
     pub(crate) mode: Mode,
+    /// A call that starts later must ask the origin to check its outbox.
+    pub(crate) checked_until: Nanos,
     pub(crate) origin: &'a dyn Origin,
 }
 
@@ -59,6 +62,12 @@ pub(crate) trait Origin: Send + Sync {
     /// Touches the row with this primary key, now or when the transaction commits.
     async fn touch(&self, table: TableName, key: Vec<Value>) -> Result<(), DbErr>;
 
+    /// Brings into the ledger what triggers noted before `started`, less the user's lag.
+    /// False if it could not be done in time.
+    async fn check_outbox(&self, _started: Nanos) -> bool {
+        true
+    }
+
     fn everything(&self) -> Tag;
 
     /// The computation in which this handle was cloned. A spawned task has no other link to it.
@@ -75,7 +84,13 @@ pub fn source<C: CachedConnection + ?Sized>(connection: &C) -> Source<'_> {
 #[doc(hidden)]
 #[inline]
 pub fn process_source() -> Source<'static> {
-    Source { cache: LazyLock::force(&PROCESS_CACHE), identity: 0, mode: Mode::Caching, origin: &NoDatabase }
+    Source {
+        cache: LazyLock::force(&PROCESS_CACHE),
+        identity: 0,
+        mode: Mode::Caching,
+        checked_until: Nanos::MAX,
+        origin: &NoDatabase,
+    }
 }
 
 struct NoDatabase;

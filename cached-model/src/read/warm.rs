@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::call::Call;
 use super::recorder::Recorder;
 use super::source::Mode;
-use crate::clock::Nanos;
+use crate::clock::{Nanos, now};
 use crate::stats::Count;
 use crate::tier::{Item, Near, NearKey};
 
@@ -19,9 +19,25 @@ impl Call<'_> {
         self.source.mode != Mode::Bypass && self.key.unwritten().is_none()
     }
 
+    /// Whether the writes that this call must see are in the ledger, as far as triggers go.
+    #[inline]
+    fn is_checked(&self, started: Nanos) -> bool {
+        started < self.source.checked_until || self.method.manual
+    }
+
+    /// Returns the moment to judge entries at, or `None` if none may be taken.
+    ///
+    /// It is later than `started`, as another process may have carried the outbox in between.
+    pub(super) async fn check_outbox(&self, started: Nanos) -> Option<Nanos> {
+        if self.is_checked(started) || !self.may_hit() || self.cache().is_off() {
+            return Some(started);
+        }
+        self.source.origin.check_outbox(started).await.then(now)
+    }
+
     #[inline]
     pub(super) fn warm<T: Clone + 'static>(&self, started: Nanos) -> Option<T> {
-        if !self.may_hit() {
+        if !self.may_hit() || !self.is_checked(started) {
             return None;
         }
         let key = self.near_key();

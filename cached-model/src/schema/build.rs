@@ -7,7 +7,8 @@ use sea_orm::DbBackend;
 
 use super::catalog::{Catalog, ColumnRecord, ForeignKeyPart, Place, ProgramSort, TableRecord};
 use super::{
-    Action, Column, ColumnId, Extent, ForeignKey, Kind, Link, Reach, Schema, Table, TableId, quote, same_column, words,
+    Action, Column, ColumnId, Extent, ForeignKey, Kind, Link, OwnObject, Reach, Schema, Table, TableId, quote,
+    same_column, words,
 };
 use crate::entity::{EntityDescription, LinkDescription, LinkEffect, Registry};
 use crate::tag::{Columns, DatabaseTags};
@@ -34,6 +35,7 @@ impl Schema {
             tags: DatabaseTags::new(&catalog.server.database),
             tables: Vec::new(),
             links: Vec::new(),
+            own_objects: Vec::new(),
             named: HashMap::default(),
             routines: HashMap::default(),
             has_writing_routines: false,
@@ -145,6 +147,7 @@ impl Schema {
                 kind,
                 bit: Columns::named(&record.name),
                 is_key: is_watched && kind != Kind::Other && (is_primary || is_joined),
+                is_declared: declared.is_some(),
                 is_generated: record.is_generated,
                 is_auto_increment: record.is_auto_increment,
                 changes_on_update: record.changes_on_update,
@@ -254,10 +257,20 @@ impl Schema {
 
     fn read_side_writes(&mut self, catalog: &Catalog) {
         for program in catalog.programs.iter().filter(|program| program.sort != ProgramSort::Routine) {
-            let Some(id) = self.id_at(&program.place) else { continue };
+            let id = self.id_at(&program.place);
+            if program.sort == ProgramSort::Own {
+                id.inspect(|&id| self.tables[id].is_triggered = true);
+                self.own_objects.push(OwnObject { table: id, name: program.body.clone() });
+                continue;
+            }
+            let Some(id) = id else { continue };
             let mut body = words::split(&program.body);
             if program.sort == ProgramSort::Heir {
                 for parent in self.named.get(&program.body).cloned().unwrap_or_default() {
+                    let is_beside = self.tables[parent].schema == self.tables[id].schema;
+                    if parent != id && (is_beside || self.tables[id].heir_of.is_none()) {
+                        self.tables[id].heir_of = Some(parent);
+                    }
                     self.tables[id].side_writes.add(parent, Extent::Removes);
                     if self.tables[id].is_watched {
                         self.tables[parent].side_writes.add(id, Extent::Removes);

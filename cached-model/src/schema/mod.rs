@@ -16,7 +16,7 @@ pub(crate) use self::catalog::{Catalog, Server, identity};
 pub(crate) use self::cell::{Cell, Kind};
 pub(crate) use self::reach::{Extent, Reach};
 pub(crate) use self::stored_count::CountPlace;
-pub(crate) use self::table::{Action, Clock, Column, ColumnId, ForeignKey, Link, Table, TableId};
+pub(crate) use self::table::{Action, Clock, Column, ColumnId, ForeignKey, Link, OwnObject, Table, TableId};
 use crate::entity::TableName;
 use crate::tag::DatabaseTags;
 
@@ -27,6 +27,7 @@ pub(crate) struct Schema {
     pub tags: DatabaseTags,
     pub tables: Vec<Table>,
     pub links: Vec<Link>,
+    pub own_objects: Vec<OwnObject>,
     /// By lowercase name.
     named: HashMap<String, Vec<TableId>>,
     /// What each of the user's functions and procedures may write, by lowercase name.
@@ -74,6 +75,16 @@ impl Schema {
             None if self.backend == DbBackend::Postgres => ident.value.to_ascii_lowercase(),
             None => ident.value.clone(),
         }
+    }
+
+    pub fn quote(&self, name: &str) -> String {
+        quote(self.backend, name)
+    }
+
+    /// A table, then the one that it is a partition or an heir of, and so on.
+    pub fn lineage(&self, table: TableId) -> impl Iterator<Item = &Table> {
+        let parent = |table: &&Table| table.heir_of.map(|id| &self.tables[id]);
+        std::iter::successors(Some(&self.tables[table]), parent).take(self.tables.len())
     }
 
     /// Whether the user defined a function or procedure of this name that may read or write tables.

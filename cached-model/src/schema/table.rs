@@ -30,7 +30,12 @@ pub(crate) struct Table {
     pub has_row_security: bool,
     /// Whether its rows can be read and locked, and a write to it does what its text says.
     pub is_inspectable: bool,
+    /// Whether it has any of the user's.
     pub has_triggers: bool,
+    /// Whether triggers of ours keep its parents' versions and counters.
+    pub is_triggered: bool,
+    /// The table that it is a partition or an heir of.
+    pub heir_of: Option<TableId>,
     /// Whether a trigger or a lax server can store other keys than a statement gives.
     pub alters_keys: bool,
     /// The first [`Self::tracked`] are those that a write must know of each row it changes.
@@ -134,6 +139,8 @@ pub(crate) struct Column {
     pub bit: Columns,
     /// Whether its values go in tags.
     pub is_key: bool,
+    /// Whether an entity has it.
+    pub is_declared: bool,
     pub is_generated: bool,
     pub is_auto_increment: bool,
     /// MySQL's `ON UPDATE CURRENT_TIMESTAMP`.
@@ -166,6 +173,13 @@ pub(crate) enum Action {
     SetDefault,
 }
 
+/// A trigger that this library installed, or without a table, the function of one.
+#[derive(Debug)]
+pub(crate) struct OwnObject {
+    pub table: Option<TableId>,
+    pub name: String,
+}
+
 /// A touch or a counter.
 #[derive(Debug)]
 pub(crate) struct Link {
@@ -181,6 +195,14 @@ impl Link {
         match self.effect {
             LinkEffect::Count(column) => Some(column),
             LinkEffect::Touch(..) => None,
+        }
+    }
+
+    /// The parent's column that it keeps.
+    pub fn column(&self) -> Option<ColumnId> {
+        match self.effect {
+            LinkEffect::Count(column) => Some(column),
+            LinkEffect::Touch(version, _) => version,
         }
     }
 

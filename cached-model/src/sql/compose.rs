@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use sea_orm::{DbBackend, Statement, Value};
 use uuid::Uuid;
 
-use crate::schema::{Cell, Column, ColumnId, Kind, Table};
+use crate::schema::{Cell, Column, ColumnId, Kind, Link, Schema, Table};
 
 /// A part of the user's statement.
 #[derive(Debug, Default)]
@@ -138,4 +138,27 @@ pub(crate) fn column_list(
         Column { sql, .. } => format!("{qualifier}{sql}"),
     });
     Some(items.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty()).unwrap_or_else(|| "1".to_owned())
+}
+
+/// What `counter` should be in the row of `table` that is called `parent`. `lock` ends each subquery.
+pub(crate) fn true_count(
+    schema: &Schema,
+    table: &Table,
+    counter: ColumnId,
+    parent: &str,
+    name_of: impl Fn(&Table) -> String,
+    lock: &str,
+) -> String {
+    let count = |link: &Link| {
+        let child = &schema.tables[link.child];
+        let pair = |(&from, &to): (&ColumnId, &ColumnId)| {
+            format!("{parent}.{} = counted_child.{}", table.columns[to].sql, child.columns[from].sql)
+        };
+        let pairs: Vec<_> = link.from.iter().zip(&link.to).map(pair).collect();
+        format!("(SELECT COUNT(*) FROM {} AS counted_child WHERE {}{lock})", name_of(child), pairs.join(" AND "))
+    };
+    let counting = schema.links.iter().filter(|link| link.parent == table.id && link.counter() == Some(counter));
+    let mut counts: Vec<_> = counting.map(count).collect();
+    counts.sort();
+    counts.join(" + ")
 }

@@ -16,7 +16,7 @@ use foldhash::fast::RandomState;
 use quick_cache::Weighter;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 
-pub(crate) use self::compose::{Fragment, Sql, column_list};
+pub(crate) use self::compose::{Fragment, Sql, column_list, true_count};
 pub(crate) use self::constant::Constant;
 pub(crate) use self::insert::{Conflict, Insertion};
 pub(crate) use self::plan::{Analysis, Plan, Write};

@@ -93,6 +93,17 @@ impl Invalidated {
             self.extend([tags.any_row(Columns::DATA), tags.unlisted()]);
             self.versions_above(schema, id);
         }
+        // Our triggers go on to parents whose rows are not known either.
+        let mut written: Vec<_> = reach.tables.keys().copied().filter(|&id| schema.tables[id].is_triggered).collect();
+        let mut next = 0;
+        while let Some(&child) = written.get(next) {
+            next += 1;
+            for link in schema.tables[child].links.iter().map(|&id| &schema.links[id]) {
+                let parent = &schema.tables[link.parent];
+                self.extend([parent.tags.any_row(parent.changed_by(link.column())), parent.tags.unlisted()]);
+                written.extend((!written.contains(&parent.id)).then_some(parent.id));
+            }
+        }
     }
 
     /// Any row that `table` touches, up the chain, may have been touched.

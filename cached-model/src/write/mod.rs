@@ -5,6 +5,7 @@ mod change;
 pub(crate) mod failure;
 mod insert;
 mod invalidated;
+mod notes;
 mod parents;
 mod pending;
 mod record;

@@ -96,7 +96,7 @@ impl Work<'_> {
         let links = table.links.iter().map(|&id| &schema.links[id]);
         let onward: Vec<_> = links.filter(|link| debt.touch.is_some() && link.passes_touches()).collect();
         let is_needed = |id: &ColumnId| {
-            (debt.writes() && table.columns[*id].is_key)
+            (debt.changes() && table.columns[*id].is_key)
                 || (debt.touch.is_some() && table.is_watched && table.primary_key.contains(id))
                 || onward.iter().any(|link| link.from.contains(id))
         };
@@ -112,10 +112,10 @@ impl Work<'_> {
             self.select_by(table, &parents.by, keys, Lock::Update).await?
         };
 
-        let columns = table.changed_by(debt.versions.iter().chain(debt.deltas.keys()).copied());
+        let columns = table.changed_by(debt.versions.iter().chain(debt.deltas.keys()).chain(&debt.moved).copied());
         let touching = self.touching;
         for image in &images {
-            if debt.writes() {
+            if debt.changes() {
                 self.invalidated.row(table, image, columns);
             }
             if let Some(touch) = debt.touch {
@@ -125,7 +125,7 @@ impl Work<'_> {
             }
         }
         self.touching = touching;
-        if debt.writes() {
+        if debt.changes() {
             self.pending.past_snapshot.insert(table.id);
             self.invalidated.reach(schema, &table.side_writes);
         }
@@ -214,7 +214,7 @@ fn simplify(parents: &Parents, debts: &mut BTreeMap<Key, Debt>, touched: &mut To
                 debt.deltas.insert(counter, delta);
             }
         }
-        debt.touch.is_some() || debt.writes()
+        debt.touch.is_some() || debt.changes()
     });
 }
 
@@ -226,7 +226,7 @@ fn has_spellings(key: &Key) -> bool {
 /// Gathers the rows that one UPDATE can pay.
 fn alike(debts: BTreeMap<Key, Debt>) -> Vec<(Debt, Vec<Key>)> {
     let mut groups: BTreeMap<_, Vec<Key>> = BTreeMap::new();
-    for (key, debt) in debts.into_iter().filter(|(_, debt)| debt.touch.is_some() || debt.writes()) {
+    for (key, debt) in debts.into_iter().filter(|(_, debt)| debt.touch.is_some() || debt.changes()) {
         // In one list, two spellings of a key would add their delta only once.
         let apart = (!debt.deltas.is_empty() && has_spellings(&key)).then(|| key.clone());
         groups.entry((debt, apart)).or_default().push(key);

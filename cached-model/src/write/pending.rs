@@ -46,11 +46,18 @@ pub(super) struct Debt {
     pub deltas: BTreeMap<ColumnId, i64>,
     /// Counters to count afresh, whatever their deltas.
     pub recounts: BTreeSet<ColumnId>,
+    /// Versions and counters that triggers have moved already.
+    pub moved: BTreeSet<ColumnId>,
 }
 
 impl Debt {
     pub fn writes(&self) -> bool {
         !(self.versions.is_empty() && self.deltas.is_empty() && self.recounts.is_empty())
+    }
+
+    /// Whether the row changes, by our hand or a trigger's.
+    pub fn changes(&self) -> bool {
+        self.writes() || !self.moved.is_empty()
     }
 }
 
@@ -76,6 +83,11 @@ impl Pending {
         let debt = self.debt(parents, key);
         debt.touch = debt.touch.max(Some(touching));
         debt.versions.extend(version.filter(|_| touching == Touching::Columns));
+        debt.moved.extend(version.filter(|_| touching == Touching::ByTriggers));
+    }
+
+    pub(super) fn counted_by_triggers(&mut self, parents: Parents, key: Key, counter: ColumnId) {
+        self.debt(parents, key).moved.insert(counter);
     }
 
     /// Without a delta, the children are counted.

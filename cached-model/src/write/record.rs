@@ -1,10 +1,11 @@
 //! Turns a changed row into tags, and into what its parents are owed.
 
-use sea_orm::{DbErr, Value};
+use sea_orm::{DbBackend, DbErr, Value};
 
 use super::Key;
 use super::pending::Parents;
 use super::spool::Spool;
+use super::touching::Touching;
 use super::work::{Lock, Work, key_in};
 use crate::entity::LinkEffect;
 use crate::schema::{Action, Cell, Extent, Link, Reach, Schema, Table, TableId};
@@ -80,10 +81,31 @@ impl Work<'_> {
                     }
                 };
                 if is_wanted {
-                    self.owe(link, image, Some(delta).filter(|_| certainty == Certainty::Exact && !self.has_recounted));
+                    let delta = Some(delta).filter(|_| certainty == Certainty::Exact && !self.has_recounted);
+                    self.owe_unless_triggered(link, image, delta);
                 }
             }
         }
+    }
+
+    /// What triggers have paid needs only invalidating.
+    fn owe_unless_triggered(&mut self, link: &Link, image: &[Cell], delta: Option<i64>) {
+        if !self.schema.tables[link.child].is_triggered {
+            return self.owe(link, image, delta);
+        }
+        // MySQL's triggers leave some counting to the carrier. A recount cannot count twice.
+        let may_wait = self.is_on(DbBackend::MySql) && (delta.is_none() || link.child == link.parent);
+        let touching = std::mem::replace(&mut self.touching, Touching::ByTriggers);
+        match (link.counter(), parent_of(self.schema, link, image)) {
+            (Some(counter), Parent::At(key)) => {
+                self.pending.counted_by_triggers(Parents::of(self.schema, link), key, counter);
+                if may_wait {
+                    self.owe(link, image, None);
+                }
+            }
+            _ => self.owe(link, image, None),
+        }
+        self.touching = touching;
     }
 
     /// Notes what `link` owes the parent of a child with this image.
@@ -152,7 +174,9 @@ impl Work<'_> {
             let mut children = Spool::default();
             self.select_into(&mut children, table, self.sql(query), Lock::Held, false).await?;
             for chunk in children.chunks() {
-                chunk?.iter().for_each(|image| self.owe(link, image, None));
+                // TRUNCATE fires no trigger on MySQL.
+                let owe = if self.is_on(DbBackend::MySql) { Self::owe } else { Self::owe_unless_triggered };
+                chunk?.iter().for_each(|image| owe(self, link, image, None));
                 self.limit_pending().await?;
             }
         }

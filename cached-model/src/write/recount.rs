@@ -11,7 +11,7 @@ use super::spool::Spool;
 use super::work::{Lock, Scope, Work, is_complete, read};
 use crate::entity::LinkEffect;
 use crate::schema::{Cell, ColumnId, Kind, Link, Table};
-use crate::sql::column_list;
+use crate::sql::{column_list, true_count};
 
 impl<'a> Work<'a> {
     /// Repairs every counter of `table`, and returns how many rows were wrong.
@@ -104,9 +104,11 @@ impl<'a> Work<'a> {
     /// Whether MySQL must count the latest children, which waits for their writers and may deadlock with them.
     ///
     /// In a snapshot taken after the statement, a counter is off by just what the statement changed. But the
-    /// caller's transaction may have an older snapshot, or may not want one yet.
+    /// caller's transaction may have an older snapshot, or may not want one yet. And what triggers left owing,
+    /// two may repair at once.
     fn must_lock_to_count(&self, table: &Table) -> bool {
-        self.scope != Scope::Own || self.pending.past_snapshot.contains(&table.id)
+        let has_triggers = self.counting(table, None).any(|link| self.schema.tables[link.child].is_triggered);
+        has_triggers || self.scope != Scope::Own || self.pending.past_snapshot.contains(&table.id)
     }
 
     fn counting(&self, table: &Table, counter: Option<ColumnId>) -> impl Iterator<Item = &'a Link> + use<'a> {
@@ -118,18 +120,7 @@ impl<'a> Work<'a> {
     /// What `counter` should be in the row called `parent`.
     fn true_count(&self, table: &Table, counter: ColumnId, locks: bool) -> String {
         let lock = if locks && self.is_on(DbBackend::MySql) { " LOCK IN SHARE MODE" } else { "" };
-        let count = |link: &Link| {
-            let child = &self.schema.tables[link.child];
-            let pairs = link.from.iter().zip(&link.to);
-            let pairs = pairs
-                .map(|(&from, &to)| format!("parent.{} = child.{}", table.columns[to].sql, child.columns[from].sql));
-            format!(
-                "(SELECT COUNT(*) FROM {} AS child WHERE {}{lock})",
-                child.sql,
-                pairs.collect::<Vec<_>>().join(" AND ")
-            )
-        };
-        self.counting(table, Some(counter)).map(count).collect::<Vec<_>>().join(" + ")
+        true_count(self.schema, table, counter, "parent", |child| child.sql.clone(), lock)
     }
 
     async fn keys_where(&self, table: &Table, by: &[ColumnId], condition: &str, locks: bool) -> Result<Spool, DbErr> {

@@ -5,7 +5,8 @@ tokio::task_local!(static SUSPENDED: ());
 /// Runs `future` with column touches suspended, as for an import.
 ///
 /// Its writes leave the `updated_at` or version columns of their parents as they are. Cached methods still see
-/// them, and counter caches stay exact. The scope does not reach into tasks that `future` spawns.
+/// them, and counter caches stay exact. The scope does not reach into tasks that `future` spawns, nor into
+/// the database: installed [`triggers`](crate::triggers) go on touching.
 ///
 /// ```no_run
 /// # async fn import(db: &cached_model::CachedDb) -> Result<(), sea_orm::DbErr> {
@@ -22,6 +23,8 @@ pub async fn without_touching<F: Future>(future: F) -> F::Output {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Touching {
     LedgerOnly,
+    /// Triggers have moved the columns, and the ledger has yet to hear of it.
+    ByTriggers,
     Columns,
 }
 

@@ -16,4 +16,5 @@ mod processes;
 mod property;
 mod stampede;
 mod stores;
+mod triggers;
 mod writes;

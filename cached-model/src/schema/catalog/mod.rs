@@ -43,6 +43,8 @@ pub(crate) struct Server {
     pub numbers_values_in_turn: bool,
     /// Whether `INSERT .. SELECT` does.
     pub numbers_selects_in_turn: bool,
+    /// PostgreSQL's, as SQL.
+    pub search_path: String,
 }
 
 /// A schema and a table.
@@ -107,6 +109,8 @@ pub(super) enum ProgramSort {
     Rewrite,
     /// A partition or an heir of the table that the body names.
     Heir,
+    /// A trigger or a function of this library's, with its name for a body.
+    Own,
 }
 
 impl Catalog {
@@ -124,6 +128,7 @@ impl Catalog {
             is_strict: row.flag(),
             numbers_values_in_turn: row.flag(),
             numbers_selects_in_turn: row.flag(),
+            search_path: row.text(),
         });
         let server = server.await?.pop().unwrap_or_default();
         let tables = records(db, queries.tables, |row| TableRecord {
@@ -258,6 +263,7 @@ impl Row {
             "trigger" => ProgramSort::Trigger,
             "rewrite" => ProgramSort::Rewrite,
             "heir" => ProgramSort::Heir,
+            "own" => ProgramSort::Own,
             _ => ProgramSort::Routine,
         }
     }

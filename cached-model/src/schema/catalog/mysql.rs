@@ -11,7 +11,7 @@ pub const QUERIES: Queries = Queries {
     server: "SELECT DATABASE(), @@read_only + 0 <> 0 OR COALESCE(/*M! @@tx_isolation, */
             /*!80000 @@transaction_isolation, */ '') = 'READ-UNCOMMITTED',
         @@lower_case_table_names <> 0, @@sql_mode LIKE '%STRICT%', @@auto_increment_increment = 1,
-        @@auto_increment_increment = 1 AND @@innodb_autoinc_lock_mode < 2",
+        @@auto_increment_increment = 1 AND @@innodb_autoinc_lock_mode < 2, ''",
     tables: "SELECT t.table_schema, t.table_name, t.table_schema = DATABASE(), t.table_type = 'VIEW',
             e.transactions <> 'YES', 0, e.transactions = 'YES'
         FROM information_schema.tables t LEFT JOIN information_schema.engines e ON e.engine = t.engine
@@ -34,6 +34,10 @@ pub const QUERIES: Queries = Queries {
         FROM information_schema.routines WHERE routine_schema $user_schemas
         UNION ALL SELECT 'trigger', event_object_schema, event_object_table, COALESCE(action_statement, 'execute')
         FROM information_schema.triggers WHERE event_object_schema $user_schemas
+        AND trigger_name NOT RLIKE '^cached_model_v[0-9]'
+        UNION ALL SELECT 'own', event_object_schema, event_object_table, trigger_name
+        FROM information_schema.triggers WHERE event_object_schema $user_schemas
+        AND trigger_name RLIKE '^cached_model_v[0-9]'
         UNION ALL SELECT 'rewrite', table_schema, table_name, COALESCE(NULLIF(view_definition, ''), 'execute')
         FROM information_schema.views WHERE table_schema $user_schemas ORDER BY 1, 2, 3",
 };

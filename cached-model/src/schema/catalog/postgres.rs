@@ -11,7 +11,9 @@ pub const SESSION: &str = "SELECT concat_ws(' ', '', oid, current_user, current_
     FROM pg_database WHERE datname = current_database()";
 
 pub const QUERIES: Queries = Queries {
-    server: "SELECT current_database()::text, pg_is_in_recovery()::text, 0, 1, 0, 0",
+    server:
+        "SELECT current_database()::text, pg_is_in_recovery()::text, 0, 1, 0, 0,
+        array_to_string(ARRAY(SELECT quote_ident(s) FROM unnest(current_schemas(false)) s WHERE s !~ '^pg_temp'), ', ')",
     tables: "SELECT n.nspname::text, c.relname::text, pg_table_is_visible(c.oid)::text, (c.relkind = 'v')::text,
             (c.relkind IN ('m', 'f'))::text, c.relrowsecurity::text,
             (c.relkind IN ('r', 'p') AND NOT c.relhasrules AND has_schema_privilege(n.oid, 'USAGE')
@@ -68,7 +70,13 @@ pub const QUERIES: Queries = Queries {
             COALESCE(r.body, 'insert ' || replace(encode(t.tgargs, 'escape'), E'\\000', ' '))
         FROM pg_trigger t JOIN routines r ON r.oid = t.tgfoid
         JOIN pg_class c ON c.oid IN (t.tgrelid, pg_partition_root(t.tgrelid))
-        JOIN pg_namespace n ON n.oid = c.relnamespace WHERE NOT t.tgisinternal AND $user_schemas
+        JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE NOT t.tgisinternal AND t.tgname !~ '^cached_model_v[0-9]' AND $user_schemas
+        UNION SELECT 'own', n.nspname::text, c.relname::text, t.tgname::text
+        FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE t.tgname ~ '^cached_model_v[0-9]' AND t.tgenabled IN ('O', 'A')
+        UNION SELECT 'own', '', '', proname::text FROM pg_proc
+        WHERE proname ~ '^cached_model_v[0-9]' AND pg_function_is_visible(oid)
         UNION SELECT 'rewrite', n.nspname::text, c.relname::text, quote_ident(target.relname)
         FROM pg_rewrite w JOIN pg_class c ON c.oid = w.ev_class JOIN pg_namespace n ON n.oid = c.relnamespace
         JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid

@@ -9,7 +9,7 @@ use crate::schema::Kind;
 
 // No pragma gives a column's collation or a constraint's ON CONFLICT, so the table's text is searched.
 pub const QUERIES: Queries = Queries {
-    server: "SELECT file, (SELECT * FROM pragma_read_uncommitted), 1, 1, 0, 0
+    server: "SELECT file, (SELECT * FROM pragma_read_uncommitted), 1, 1, 0, 0, ''
         FROM pragma_database_list WHERE name = 'main'",
     tables: "SELECT 'main', name, 1, type = 'view', sql LIKE 'CREATE VIRTUAL%', 0,
             rootpage > 0 AND sql NOT LIKE '%ON CONFLICT%'
@@ -29,7 +29,9 @@ pub const QUERIES: Queries = Queries {
         FROM (SELECT * FROM sqlite_master WHERE type = 'table' AND rootpage > 0) t, pragma_foreign_key_list(t.name) k
         ORDER BY t.name, k.id, k.seq",
     programs: "SELECT 'trigger', 'main', tbl_name, substr(sql, instr(upper(sql), 'BEGIN'))
-        FROM sqlite_master WHERE type = 'trigger' ORDER BY name",
+        FROM sqlite_master WHERE type = 'trigger' AND name NOT GLOB 'cached_model_v[0-9]*'
+        UNION ALL SELECT 'own', 'main', tbl_name, name
+        FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'cached_model_v[0-9]*' ORDER BY 1, 3, 4",
 };
 
 /// Two processes may reach one file by different paths, and must still share its tags.

@@ -61,6 +61,10 @@ where
         };
         let seen = step.take(writer, backend, &fill).await;
         assert_eq!(seen, expected, "{context}");
+        // MySQL's triggers leave some counting to the carrier.
+        if backend == Backend::MariaDb {
+            world.db.carry_outbox().await?;
+        }
         let after = (contents(&world.bare).await?, versions(&world.bare).await?);
         assert_eq!(after.0, twin_contents, "{context}");
         assert_eq!(blog::wrong_counters(&world.bare).await?, [""; 0], "{context}\nfrom {:?}", before.0);
