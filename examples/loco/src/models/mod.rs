@@ -1,0 +1,3 @@
+pub mod _entities;
+mod articles;
+mod users;
