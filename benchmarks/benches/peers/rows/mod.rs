@@ -12,6 +12,7 @@ mod queries;
 mod requests;
 mod sizes;
 mod stores;
+mod triggers;
 mod warm;
 mod writes;
 
@@ -24,6 +25,7 @@ pub async fn run(bench: &Bench) -> Result {
     cold::run(bench).await?;
     batches::run(bench).await?;
     writes::run(bench).await?;
+    triggers::run(bench).await?;
     contention::run(bench).await?;
     plain::run(bench).await?;
     zipf::run(bench).await?;

@@ -124,7 +124,11 @@ macro_rules! new_row {
 impl Write {
     /// Times the write through our handle.
     pub async fn ours(self, fixture: &Fixture, call: usize) -> Duration {
-        let db = &fixture.db;
+        self.on(&fixture.db, call).await
+    }
+
+    /// Times the write to the watched table, through any connection.
+    pub async fn on(self, db: &impl ConnectionTrait, call: usize) -> Duration {
         let mut doomed = None;
         if let Self::Delete = self {
             let row = new_row!(article, NotSet, SPARE_USER, String::new());
