@@ -2,7 +2,6 @@
 
 use std::any::type_name;
 use std::fmt::{self, Debug};
-use std::ops::Deref;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
@@ -11,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use http::{Extensions, Request, Response, Uri};
+use http::{Extensions, Request, Response};
 use http_body::Body;
 use parking_lot::Mutex;
 use tower_layer::Layer;
@@ -86,13 +85,6 @@ impl ResponseCache {
             extensions.get().map(&scope).inspect(|scope| key.argument(scope, false)).is_some()
         };
         self.with(|route| route.audience = Audience::Scoped { extension: type_name::<T>(), write: Arc::new(write) })
-    }
-
-    /// Names the request extension that holds the URI from before a router shortened it.
-    ///
-    /// Routes under axum's `nest` are cached only with `.original_uri::<axum::extract::OriginalUri>()`.
-    pub fn original_uri<T: Deref<Target = Uri> + Send + Sync + 'static>(self) -> Self {
-        self.with(|route| route.original_uri = |extensions| extensions.get::<T>().map(Deref::deref))
     }
 
     /// The longest that a response is kept. The default is the cache's.

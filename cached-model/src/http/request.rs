@@ -1,10 +1,9 @@
 //! What a request asks for, and whether a stored response can answer it.
 
-use std::fmt::{self, Write};
-
+use axum::extract::OriginalUri;
 use http::header::{self, HeaderName};
 use http::request::Parts;
-use http::{Extensions, HeaderMap, Method, Uri};
+use http::{HeaderMap, Method};
 use http_body::Body;
 
 use super::control::directives;
@@ -32,7 +31,9 @@ pub(super) fn mode(request: &Parts, body: &impl Body) -> Mode {
 }
 
 /// Writes the scheme, host, path and query, in every form in which the handler could read them.
-pub(super) fn write_target(key: &mut KeyWriter, request: &Parts, original: Option<&Uri>) {
+pub(super) fn write_target(key: &mut KeyWriter, request: &Parts) {
+    // `nest` cuts off the start of the path, which may be all that tells two tenants apart.
+    let original = request.extensions.get::<OriginalUri>().map(|original| &original.0);
     for uri in original.into_iter().chain([&request.uri]) {
         key.text(b':', uri.scheme_str().unwrap_or_default().as_bytes());
         uri.authority().inspect(|authority| key.text(b'@', authority.as_str().as_bytes()));
@@ -59,19 +60,4 @@ pub(super) fn write_selection(key: &mut KeyWriter, vary: &[HeaderName], headers:
         key.text(b'v', name.as_str().as_bytes());
         headers.get_all(name).iter().for_each(|value| key.text(b'=', value.as_bytes()));
     }
-}
-
-/// Whether axum's `nest` has cut off the start of the path, which may be all that tells two tenants apart.
-///
-/// Without depending on axum, the names of the extensions' types are the only sign of it.
-pub(super) fn is_nested(extensions: &Extensions) -> bool {
-    struct StopAtNestedPath;
-
-    impl Write for StopAtNestedPath {
-        fn write_str(&mut self, name: &str) -> fmt::Result {
-            if name.ends_with("::NestedPath") { Err(fmt::Error) } else { Ok(()) }
-        }
-    }
-
-    write!(StopAtNestedPath, "{extensions:?}").is_err()
 }

@@ -8,14 +8,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ETAG, HeaderName, LAST_MODIFIED};
 use http::request::Parts;
-use http::{Extensions, Method as Verb, Request, Response, Uri};
+use http::{Method as Verb, Request, Response};
 use http_body::Body;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::audience::{Audience, Visitor};
 use super::body::ResponseBody;
 use super::control::{directives, instruct};
-use super::request::{self, is_nested, write_selection, write_target};
+use super::request::{self, write_selection, write_target};
 use super::stamp::Stamp;
 use super::stored::{StoredResponse, Variant, is_storable};
 use super::validators::{Conditions, not_modified};
@@ -38,12 +38,11 @@ pub(super) struct Route {
     ordinal: u64,
     pub release: u64,
     pub audience: Audience,
-    pub original_uri: fn(&Extensions) -> Option<&Uri>,
     pub options: Options,
     pub max_age: Option<Duration>,
     pub max_body_bytes: usize,
     pages: Arc<quick_cache::sync::Cache<u64, Page>>,
-    has_warned: Arc<[AtomicBool; 3]>,
+    has_warned: Arc<[AtomicBool; 2]>,
 }
 
 /// What a URL's last responses suggest about the next. Losing it costs only time.
@@ -56,7 +55,6 @@ struct Page {
 
 #[derive(Clone, Copy)]
 enum Mistake {
-    Nested,
     NoScope,
     Extensions,
 }
@@ -75,7 +73,6 @@ impl Route {
             ordinal,
             release,
             audience: Audience::Anonymous,
-            original_uri: |_| None,
             options: Options::new(),
             max_age: None,
             max_body_bytes: DEFAULT_MAX_BODY_BYTES,
@@ -130,23 +127,17 @@ impl Route {
         let mut call = Call::new(self.name, &RESPONSE, self.db.__source());
         call.key().raw(&self.ordinal.to_le_bytes());
         let visitor = self.audience.admit(request, call.key());
-        let original = (self.original_uri)(&request.extensions);
-        write_target(call.key(), request, original);
+        write_target(call.key(), request);
         call.end_arguments();
         call.key().raw(&self.release.to_le_bytes());
         call.key().raw(&self.max_age.map_or(u64::MAX, |age| age.as_secs()).to_le_bytes());
         self.options.apply(&mut call);
 
-        let is_ambiguous = original.is_none() && is_nested(&request.extensions);
-        if is_ambiguous {
-            let why = "`nest` has shortened its path: add `.original_uri::<axum::extract::OriginalUri>()` to the layer";
-            self.warn_once(Mistake::Nested, format_args!("{why}"));
-        }
         if let Visitor::HasNoScope(extension) = visitor {
             let why = format_args!("a request has no `{extension}` extension: insert it outside this layer");
             self.warn_once(Mistake::NoScope, why);
         }
-        let mode = if is_ambiguous || visitor != Visitor::Admitted { Mode::Bypass } else { mode };
+        let mode = if visitor != Visitor::Admitted { Mode::Bypass } else { mode };
         call.restrict(mode);
         (call, mode, visitor)
     }

@@ -111,7 +111,7 @@ impl<'a, I: Clone, T: Cacheable, F: Future<Output: Outcome<T>>> Batch<'a, I, T, 
             );
         }
         for ((at, fill), value) in missing.into_iter().zip(fills).zip(computed) {
-            fill.and_then(|mut fill| fill.finish(&calls[at], Some(Box::new(value.clone())))).map(storing::spawn);
+            storing::spawn(fill.and_then(|mut fill| fill.finish(&calls[at], Some(Box::new(value.clone())))));
             values[at] = Some(value);
         }
         Ok(values.into_iter().flatten().collect())

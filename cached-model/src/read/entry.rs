@@ -66,7 +66,7 @@ impl<T: Cacheable, F: Future<Output: Outcome<T>>> Entry<'_, T, F> {
                 if output.is_withheld() {
                     call.tally().add(Count::Uncacheable, 1);
                 } else {
-                    fill.finish(&call, boxed_value(&output)).map(storing::spawn);
+                    storing::spawn(fill.finish(&call, boxed_value(&output)));
                 }
                 output
             }

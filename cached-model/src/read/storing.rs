@@ -6,8 +6,8 @@ use tokio::task::JoinHandle;
 
 tokio::task_local!(static SENDING: RefCell<Vec<JoinHandle<()>>>);
 
-pub(super) fn spawn(put: impl Future<Output = ()> + Send + 'static) {
-    let task = tokio::spawn(put);
+pub(super) fn spawn(put: Option<impl Future<Output = ()> + Send + 'static>) {
+    let Some(task) = put.map(tokio::spawn) else { return };
     SENDING.try_with(|sending| sending.borrow_mut().push(task)).ok();
 }
 

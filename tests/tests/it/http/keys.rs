@@ -2,7 +2,7 @@
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{OriginalUri, Path};
+use axum::extract::Path;
 use axum::http::{HeaderMap, Request};
 use axum::routing::get;
 use futures_util::future::try_join_all;
@@ -51,14 +51,12 @@ async fn the_http2_authority_tells_pages_apart() -> Result {
 #[tokio::test]
 async fn nested_routes_are_told_apart_by_their_whole_path() -> Result {
     let shop = Shop::open().await?;
-    for (layer, hits) in [(shop.layer(), 0), (shop.layer().original_uri::<OriginalUri>(), 2)] {
-        let inner = Router::new().route("/home", get(async |Path(tenant): Path<String>| tenant).layer(layer));
-        let site = Client::serve(Router::new().nest("/{tenant}", inner)).await?;
-        for tenant in ["acme", "globex", "acme", "globex"] {
-            assert_eq!(site.text(&format!("/{tenant}/home"), &[]).await?, tenant);
-        }
-        assert_eq!(shop.hits(), hits);
+    let inner = Router::new().route("/home", get(async |Path(tenant): Path<String>| tenant).layer(shop.layer()));
+    let site = Client::serve(Router::new().nest("/{tenant}", inner)).await?;
+    for tenant in ["acme", "globex", "acme", "globex"] {
+        assert_eq!(site.text(&format!("/{tenant}/home"), &[]).await?, tenant);
     }
+    assert_eq!(shop.hits(), 2);
     Ok(())
 }
 
