@@ -22,6 +22,20 @@ pub(super) fn command(command: &Command, namespace: &str) -> Cmd {
     redis
 }
 
+/// One MGET for a batch of nothing but GETs, which costs both ends far less than a pipeline of them.
+pub(super) fn get_all(commands: &[Command]) -> Option<Cmd> {
+    if commands.len() < 2 {
+        return None;
+    }
+    let mut redis = Cmd::with_capacity(commands.len() + 1, commands.len() * 96);
+    redis.arg("MGET");
+    for command in commands {
+        let Command::Get(key) = command else { return None };
+        redis.arg(key);
+    }
+    Some(redis)
+}
+
 pub(super) fn answer((command, reply): (&Command, Value)) -> Answer {
     match (command, reply) {
         // A claim that was sent twice finds itself.

@@ -130,12 +130,17 @@ impl Redis {
         {
             return Err(moved());
         }
-        let mut batch = Vec::with_capacity(request.commands.len() + 3);
+        let mut batch = Vec::with_capacity(4);
         if let Some(catch_up) = &request.catch_up {
             batch.extend(catch_up.change.map(|change| self.ledger.change(server, catch_up.known, change)));
             batch.push(self.ledger.read(catch_up));
         }
-        batch.extend(request.commands.iter().map(|command| entries::command(command, &self.namespace)));
+        let get_all = entries::get_all(request.commands);
+        let is_one_command = get_all.is_some();
+        match get_all {
+            Some(command) => batch.push(command),
+            None => batch.extend(request.commands.iter().map(|command| entries::command(command, &self.namespace))),
+        }
         // A cluster's link changes servers without a word, so each reply has to say who gave it.
         let can_move = matches!(link, Link::Cluster(_));
         batch.extend(can_move.then(|| info("server")));
@@ -150,6 +155,9 @@ impl Redis {
         if let Some(catch_up) = &request.catch_up {
             reply.outcome = catch_up.change.map(|_| ledger::outcome(next())).transpose()?;
             reply.view = ledger::view(next(), catch_up)?;
+        }
+        if is_one_command {
+            values = next().into_sequence().unwrap_or_default().into_iter();
         }
         reply.answers = request.commands.iter().zip(values).map(entries::answer).collect();
         Ok(reply)
