@@ -11,6 +11,7 @@ mod limits;
 mod lists;
 mod macros;
 mod observing;
+mod patterns;
 mod pregeneration;
 mod processes;
 mod property;
