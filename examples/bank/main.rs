@@ -95,7 +95,7 @@ async fn morning(db: &CachedDb, title: &str, visitors: &[&Customer]) -> Result<u
         let started = Instant::now();
         customer.latest_transactions(db).await.map(|_| started.elapsed())
     };
-    let visits = stream::iter(visitors).map(|customer| visit(customer)).buffer_unordered(VISITORS_AT_ONCE);
+    let visits = stream::iter(visitors).map(visit).buffer_unordered(VISITORS_AT_ONCE);
     let mut waits: Vec<_> = visits.try_collect().await?;
     waits.sort();
     let (queries, [median, slow]) = (misses() - before, [50, 90].map(|share| waits[waits.len() * share / 100]));

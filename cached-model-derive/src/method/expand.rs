@@ -212,9 +212,15 @@ fn outer_signature(function: &Function) -> Signature {
         }
     }
     if let Some(parameter) = bounded {
-        let predicates = &mut signature.generics.make_where_clause().predicates;
-        let name = Ident::new(&parameter.to_string(), parameter.span().resolved_at(Span::call_site()));
-        predicates.push(parse_quote!(#name: ::cached_model::CachedConnection));
+        // Beside the user's own bounds, or clippy reports them as split.
+        let generics = &mut signature.generics;
+        let inline = generics.type_params_mut().find(|inline| inline.ident == *parameter && !inline.bounds.is_empty());
+        if let Some(inline) = inline {
+            inline.bounds.push(parse_quote!(::cached_model::CachedConnection));
+        } else {
+            let name = Ident::new(&parameter.to_string(), parameter.span().resolved_at(Span::call_site()));
+            generics.make_where_clause().predicates.push(parse_quote!(#name: ::cached_model::CachedConnection));
+        }
     }
     signature
 }

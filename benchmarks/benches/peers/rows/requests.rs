@@ -1,6 +1,6 @@
 //! What a web request does: load a row, and make one cached call on it.
 
-use sea_orm::{DbErr, EntityTrait};
+use sea_orm::EntityTrait;
 
 use crate::bench::Bench;
 use crate::fixture::{Backend, Fixture};
@@ -24,7 +24,7 @@ pub async fn run(bench: &Bench) -> Result {
                 Contender::paced(rate, move |call| {
                     timed(async move {
                         let $user = $table::Entity::find_by_id(id(call)).require_one($db).await?;
-                        Ok::<_, DbErr>($count.await?)
+                        $count.await
                     })
                 })
             };

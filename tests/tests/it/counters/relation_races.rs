@@ -74,8 +74,8 @@ async fn write_at_random(db: CachedDb, writer: i32) -> Result {
         vote(id, random.i32(1..=3)).insert(&transaction).await?;
         vote(id + 1, 4).insert(&transaction).await?;
         match random.u8(..3) {
-            0 => drop(vote(id, random.i32(1..=3)).update(&transaction).await?),
-            1 => drop(vote::Entity::delete_by_id(id).exec(&transaction).await?),
+            0 => _ = vote(id, random.i32(1..=3)).update(&transaction).await?,
+            1 => _ = vote::Entity::delete_by_id(id).exec(&transaction).await?,
             _ => {}
         }
         if random.u8(..3) == 0 {
