@@ -298,6 +298,16 @@ impl Session {
         self.savepoints.push((name, State { count_moves: self.invalidated.counts.len(), ..self.state.clone() }));
     }
 
+    /// SeaORM undoes a savepoint that it could not set by rolling back the level around it, and then goes on.
+    pub fn fail_to_nest(&mut self, error: &DbErr) {
+        // PostgreSQL refuses an option only once the savepoint is set.
+        if self.shared.backend != DbBackend::Postgres || failure::is_aborted(error) {
+            // What an outer level owed may have survived, so its counters are recounted.
+            self.is_in_doubt |= !self.savepoints.is_empty();
+            self.loosen();
+        }
+    }
+
     /// Ends the innermost nested transaction, and returns the state at its start. `None` if there is none.
     pub fn unnest(&mut self) -> Option<State> {
         let at = self.savepoints.iter().rposition(|(name, _)| name.is_none())?;

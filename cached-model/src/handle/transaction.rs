@@ -257,7 +257,8 @@ impl TransactionTrait for CachedTransaction {
             return Ok(Self { cache, transaction: self.transaction.begin_with_options(options).await?, level: None });
         };
         let mut session = family.enter(&self.transaction).await;
-        let transaction = self.transaction.begin_with_options(options).await?;
+        let transaction = self.transaction.begin_with_options(options).await;
+        let transaction = transaction.inspect_err(|error| session.fail_to_nest(error))?;
         session.nest();
         Ok(Self { cache, transaction, level: Some(Level::of(Arc::clone(family))) })
     }

@@ -14,6 +14,7 @@ on_each_database!(
     a_transaction_sees_its_own_writes_and_shares_none,
     an_old_snapshot_is_not_shared,
     savepoints_keep_only_what_they_commit,
+    a_savepoint_that_fails_to_begin_leaves_nothing_stale,
     everything_works_on_one_connection,
     reads_count_wherever_the_body_makes_them,
     nested_calls_pass_on_what_they_read,
@@ -38,6 +39,22 @@ async fn a_transaction_sees_its_own_writes_and_shares_none(backend: Backend) -> 
         assert_eq!(world.cached(|| ann.current_name(&world.db)).await?.as_deref(), Some("Ann"));
     }
     Ok(())
+}
+
+/// SeaORM then rolls the transaction back, and what follows commits statement by statement.
+async fn a_savepoint_that_fails_to_begin_leaves_nothing_stale(backend: Backend) -> Result {
+    let world = World::new(backend).await?;
+    let ann = world.user(1).await?;
+    assert_eq!(world.cached(|| ann.post_total(&world.db)).await?, 1);
+    let transaction = world.db.begin().await?;
+    assert!(transaction.execute_unprepared("SELECT * FROM nowhere").await.is_err());
+    let isolation = (backend == Backend::MariaDb).then_some(sea_orm::IsolationLevel::Serializable);
+    assert_eq!(transaction.begin_with_config(isolation, None).await.is_ok(), backend == Backend::Sqlite);
+    post_by(1).insert(&transaction).await?;
+    assert_eq!(ann.post_total(&world.db).await?, ann.find_related(post::Entity).count(&world.bare).await?);
+    transaction.commit().await?;
+    assert_eq!(ann.post_total(&world.db).await?, 2);
+    world.assert_counters_are_exact().await
 }
 
 async fn an_old_snapshot_is_not_shared(backend: Backend) -> Result {
