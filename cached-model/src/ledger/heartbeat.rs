@@ -1,4 +1,4 @@
-//! A thread that proves the store is there, replays what writers owe, and keeps the ledger tidy.
+//! A thread that proves the store is there, replays what writers owe, renews read windows and tidies the ledger.
 //!
 //! It has its own runtime, so that it outlives the application's and keeps time when they are busy.
 
@@ -38,6 +38,7 @@ pub(super) async fn start(remote: &Arc<Remote>) -> Result<(), Error> {
 }
 
 async fn run(weak: Weak<Remote>, report: oneshot::Sender<Result<(), Error>>) {
+    tokio::spawn(renew_windows(Weak::clone(&weak)));
     let mut report = Some(report);
     // A debt outlives the last handle, for as long as the process does.
     let mut debtor = None;
@@ -59,6 +60,14 @@ async fn run(weak: Weak<Remote>, report: oneshot::Sender<Result<(), Error>>) {
         } else {
             drop(timeout_at(next, hurry.notified()).await);
         }
+    }
+}
+
+async fn renew_windows(weak: Weak<Remote>) -> Option<()> {
+    let replica = Arc::clone(&weak.upgrade()?.replica);
+    loop {
+        replica.wants_renewal.notified().await;
+        weak.upgrade()?.renew_window().await;
     }
 }
 

@@ -64,8 +64,12 @@ impl Ledger {
     #[inline]
     pub fn trusts(&self, witness: &Witness, started: Nanos) -> bool {
         // In this order, because a catch-up moves the version before it opens the window.
-        let Trust { until, version } = &self.replica.trust;
-        started < until.load(Acquire) && witness.trusted_in.load(Relaxed) == version.load(Acquire)
+        let Trust { until, renew_at, version } = &self.replica.trust;
+        let is_trusted = started < until.load(Acquire) && witness.trusted_in.load(Relaxed) == version.load(Acquire);
+        if is_trusted && started >= renew_at.load(Relaxed) {
+            self.replica.ask_for_renewal();
+        }
+        is_trusted
     }
 
     /// Whether the entry holds as far as the mirror knows. It proves nothing unless the mirror is caught up.

@@ -38,7 +38,7 @@ pub(crate) struct Remote {
     pub(super) state: Mutex<State>,
     /// Asks for a heartbeat now.
     pub(super) hurry: Arc<Notify>,
-    replica: Arc<Replica>,
+    pub(super) replica: Arc<Replica>,
     caught_up: Notify,
 }
 
@@ -99,6 +99,22 @@ impl Remote {
         self.read(&[], &[witness]).await.is_some()
     }
 
+    /// Opens the next window while hits are still using this one.
+    pub(super) async fn renew_window(&self) {
+        {
+            let (now, window) = (now(), &mut self.state.lock().window);
+            window.keep(now);
+            window.shared = Some(now);
+        }
+        self.read(&[], &[]).await;
+        self.end_shared_catch_up();
+    }
+
+    fn end_shared_catch_up(&self) {
+        self.state.lock().window.shared = None;
+        self.caught_up.notify_waiters();
+    }
+
     /// Catches up and does the commands. `held` are entries of the near tier that callers are waiting for.
     pub async fn read(&self, commands: &[Command<'_>], held: &[&Witness]) -> Option<Vec<Answer>> {
         let asked = now();
@@ -110,8 +126,7 @@ impl Remote {
         }
         let answers = self.announce(commands, held).await;
         if !held.is_empty() {
-            self.state.lock().window.shared = None;
-            self.caught_up.notify_waiters();
+            self.end_shared_catch_up();
         }
         answers.filter(|_| self.is_caught_up(asked))
     }
@@ -230,7 +245,10 @@ impl Remote {
             state.window.register(length, sent);
         }
         if state.outage.is_trustworthy(now) {
-            self.replica.trust.until.fetch_max(state.window.end(sent).min(state.outage.contact_until), Release);
+            let (trust, until) = (&self.replica.trust, state.window.end(sent).min(state.outage.contact_until));
+            if trust.until.fetch_max(until, Release) < until {
+                trust.renew_at.store(sent.midpoint(until), Relaxed);
+            }
         }
         true
     }

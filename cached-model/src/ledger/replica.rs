@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use parking_lot::RwLock;
+use tokio::sync::Notify;
 
 use super::mirror::Mirror;
 use crate::clock::Nanos;
@@ -16,6 +17,8 @@ use crate::settings::Settings;
 pub(super) struct Trust {
     /// The end of the read window.
     pub until: AtomicU64,
+    /// When a hit should ask for the next window, so that none has to wait for it.
+    pub renew_at: AtomicU64,
     /// Counts changes to the mirror.
     pub version: AtomicU64,
 }
@@ -23,12 +26,24 @@ pub(super) struct Trust {
 pub(super) struct Replica {
     pub trust: Trust,
     pub mirror: RwLock<Mirror>,
+    pub wants_renewal: Notify,
 }
 
 impl Replica {
     pub fn new(settings: &Settings, trusted_until: Nanos) -> Arc<Self> {
-        let trust = Trust { until: trusted_until.into(), version: 1.into() };
-        Arc::new(Self { trust, mirror: RwLock::new(Mirror::new(random(), settings.ledger_tags)) })
+        let trust = Trust { until: trusted_until.into(), renew_at: Nanos::MAX.into(), version: 1.into() };
+        Arc::new(Self {
+            trust,
+            wants_renewal: Notify::new(),
+            mirror: RwLock::new(Mirror::new(random(), settings.ledger_tags)),
+        })
+    }
+
+    #[cold]
+    pub fn ask_for_renewal(&self) {
+        if self.trust.renew_at.swap(Nanos::MAX, Relaxed) != Nanos::MAX {
+            self.wants_renewal.notify_one();
+        }
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Mirror)) {

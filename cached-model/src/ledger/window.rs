@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::clock::{Nanos, nanos};
 use crate::store::MAX_WINDOW;
 
-const MIN_WINDOW: Nanos = 250_000;
-/// A busy reader spends at most one part in this many waiting for the ledger.
+const MIN_WINDOW: Nanos = 500_000;
+/// The next window is asked for half-way through, and should arrive well before the end.
 const ROUND_TRIPS_PER_WINDOW: Nanos = 4;
 /// How long a process keeps its registration after it last had use for it.
 const LINGER: Nanos = 1_000_000_000;
@@ -37,6 +37,11 @@ impl Window {
             self.busy_until = now + LINGER;
         }
         self.last_asked = now;
+    }
+
+    /// Notes that hits are using the window.
+    pub fn keep(&mut self, now: Nanos) {
+        (self.busy_until, self.last_asked) = (now + LINGER, now);
     }
 
     pub fn wanted(&self, now: Nanos) -> Option<Duration> {

@@ -22,7 +22,7 @@ use crate::tables::{bare_article, comment, user};
 use crate::timing::Contender;
 
 /// What a write may wait for a reader on loopback.
-const READ_WINDOW: Duration = Duration::from_micros(250);
+const READ_WINDOW: Duration = Duration::from_micros(500);
 /// Short enough to keep a window open, without taking a whole core from the writer.
 const READER_PAUSE: Duration = Duration::from_micros(20);
 const WRITERS: usize = 16;
