@@ -57,6 +57,7 @@ pub fn function(function: &Function, options: &Options) -> TokenStream {
 
         #[doc = #summary]
         #[allow(dead_code)]
+        #[inline]
         #allowance
         #(#inherited)*
         #visibility #sibling {

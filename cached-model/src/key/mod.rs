@@ -1,16 +1,16 @@
 //! The bytes that tell one call from another. Different inputs never give the same bytes.
 
 mod argument;
+mod buffer;
 mod field;
 
 use std::any::Any;
-use std::fmt::Debug;
-use std::io::Write;
+use std::fmt::{Debug, Write};
 
 use sea_orm::{EntityTrait, Iterable, ModelTrait, Value};
 use serde::Serialize;
-use smallvec::SmallVec;
 
+use buffer::Buffer;
 pub use field::{Field, Probe, ReturnProbe, fallbacks};
 
 /// A type that can be an argument of a cached method: any that implements `Serialize` and `Debug`.
@@ -29,7 +29,7 @@ impl<T: Serialize + Debug + ?Sized> Argument for T {}
 #[doc(hidden)]
 #[derive(Clone, Default)]
 pub struct KeyWriter {
-    bytes: SmallVec<[u8; 160]>,
+    bytes: Buffer,
     /// The type of something that could not be written, which makes the call uncacheable.
     unwritten: Option<&'static str>,
 }
@@ -37,7 +37,7 @@ pub struct KeyWriter {
 impl KeyWriter {
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.bytes
+        self.bytes.as_slice()
     }
 
     #[inline]
@@ -49,21 +49,20 @@ impl KeyWriter {
         self.unwritten = Some(std::any::type_name::<T>());
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn raw(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
+        self.bytes.push(bytes);
     }
 
     #[inline]
     fn mark(&mut self, kind: u8) {
-        self.bytes.push(kind);
+        self.raw(&[kind]);
     }
 
     #[inline]
     fn number(&mut self, kind: u8, number: u64) {
-        let mut bytes = [kind; 9];
-        bytes[1..].copy_from_slice(&number.to_le_bytes());
-        self.raw(&bytes);
+        self.mark(kind);
+        self.raw(&number.to_le_bytes());
     }
 
     #[inline]
@@ -93,9 +92,17 @@ impl KeyWriter {
 
     #[inline]
     pub fn column<T: Clone + Into<Value> + 'static>(&mut self, field: &T) {
-        // The checks fold away at compile time, and spare text a clone.
+        // The checks fold away at compile time, and spare the commonest types a clone and a `Value`.
         let any: &dyn Any = field;
-        if let Some(text) = any.downcast_ref::<String>() {
+        #[cfg(feature = "with-chrono")]
+        if let Some(time) = any.downcast_ref::<sea_orm::prelude::DateTimeUtc>() {
+            return self.moment(b'z', time.timestamp(), time.timestamp_subsec_nanos(), 0);
+        }
+        if let Some(number) = any.downcast_ref::<i32>() {
+            self.number(b'i', i64::from(*number).cast_unsigned());
+        } else if let Some(number) = any.downcast_ref::<i64>() {
+            self.number(b'l', number.cast_unsigned());
+        } else if let Some(text) = any.downcast_ref::<String>() {
             self.text(b's', text.as_bytes());
         } else if let Some(Some(text)) = any.downcast_ref::<Option<String>>() {
             self.text(b's', text.as_bytes());
@@ -109,7 +116,6 @@ impl KeyWriter {
     }
 
     /// `Value`'s own `Hash` would not do: it drops offsets and scales that a method can read.
-    #[inline]
     pub(crate) fn value(&mut self, value: &Value) {
         match value {
             Value::Bool(Some(value)) => self.number(b'b', (*value).into()),

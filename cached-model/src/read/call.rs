@@ -45,14 +45,14 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(owner: &'static str, method: &'static Method, source: Source<'a>) -> Self {
         let mut key = KeyWriter::default();
         key.raw(&(u128::from(method.fingerprint) << 64 | u128::from(source.identity)).to_le_bytes());
         Self { method, source, record: None, owner, key, arguments_end: 0, extras: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn on_record<R: Record>(record: &'a R, method: &'static Method, source: Source<'a>) -> Self {
         let mut call = Self::new(type_name::<R>(), method, source);
         call.record = Some(record);

@@ -40,13 +40,7 @@ impl<T: Cacheable, F: Future<Output: Outcome<T>>> Entry<'_, T, F> {
     /// The cached value, or else the body's. Calling the method itself does this.
     #[inline]
     pub async fn fetch(self) -> F::Output {
-        let started = now();
-        let verifies = verify::is_sampled(&self.call);
-        if !verifies && let Some(value) = self.call.warm(started) {
-            return F::Output::from_value(value);
-        }
-        // Boxed, so that a hit does not pay for the size of a miss.
-        Box::pin(self.fetch_slowly(started, verifies)).await
+        fetch(self).await
     }
 
     pub(super) async fn fetch_slowly(self, started: Nanos, verifies: bool) -> F::Output {
@@ -143,7 +137,19 @@ pub(super) fn take<T: Cacheable>(item: Arc<Item>) -> Option<T> {
 #[doc(hidden)]
 #[inline]
 pub fn fetch<T: Cacheable, F: Future<Output: Outcome<T>>>(entry: Entry<'_, T, F>) -> impl Future<Output = F::Output> {
-    entry.fetch()
+    // Looking before the future is made keeps the entry, which is large, out of a hit's future.
+    let (started, verifies) = (now(), verify::is_sampled(&entry.call));
+    let warm = if verifies { None } else { entry.call.warm(started) };
+    let warm = match warm {
+        Some(value) => Ok(value),
+        None => Err(Box::pin(entry.fetch_slowly(started, verifies))),
+    };
+    async move {
+        match warm {
+            Ok(value) => F::Output::from_value(value),
+            Err(slowly) => slowly.await,
+        }
+    }
 }
 
 /// Makes and boxes a body on first poll, so that a hit moves only its captures.
