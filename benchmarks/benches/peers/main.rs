@@ -2,11 +2,12 @@
 //!
 //! `cargo bench -p cached-model-benchmarks` prints a Markdown table. Words after `--` choose the
 //! rows whose names contain any of them: `-- "warm hit" zipf`. `-- --chart TABLE.md` prints an
-//! SVG chart of a saved table.
+//! SVG chart of a saved table, and `-- --memory keys`, `writes` or `update` the memory used by a long run.
 
 mod bench;
 mod chart;
 mod fixture;
+mod memory;
 mod network;
 mod peers;
 mod report;
@@ -35,6 +36,12 @@ async fn main() -> Result {
         && flag == "--chart"
     {
         return chart::print(&std::fs::read_to_string(table)?);
+    }
+
+    if let [flag, name, ..] = args.as_slice()
+        && flag == "--memory"
+    {
+        return memory::print(name).await;
     }
 
     // Cargo adds `--bench`.
