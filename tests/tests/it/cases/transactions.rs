@@ -50,6 +50,8 @@ async fn a_savepoint_that_fails_to_begin_leaves_nothing_stale(backend: Backend) 
     assert!(transaction.execute_unprepared("SELECT * FROM nowhere").await.is_err());
     let isolation = (backend == Backend::MariaDb).then_some(sea_orm::IsolationLevel::Serializable);
     assert_eq!(transaction.begin_with_config(isolation, None).await.is_ok(), backend == Backend::Sqlite);
+    // PostgreSQL's driver reports its own failed rollback with the next statement.
+    assert_eq!(transaction.execute_unprepared("SELECT 1").await.is_err(), backend == Backend::Postgres);
     post_by(1).insert(&transaction).await?;
     assert_eq!(ann.post_total(&world.db).await?, ann.find_related(post::Entity).count(&world.bare).await?);
     transaction.commit().await?;
