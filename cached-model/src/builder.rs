@@ -93,7 +93,7 @@ impl CacheBuilder {
         max_sql_bytes: usize,
         /// The deepest nesting of SQL that is analysed. 50 by default.
         max_sql_depth: usize,
-        /// How long the store may take to answer before it counts as down. 200 ms by default.
+        /// How long the store may take to answer before it counts as down. 160 ms by default.
         /// Give every process the same.
         deadline: Duration,
         /// How long a writer that died while committing keeps its entries from being cached. 10 s by default.

@@ -38,7 +38,7 @@ impl Default for Settings {
             row_limit: 1000,
             max_sql_bytes: 1 << 20,
             max_sql_depth: 50,
-            deadline: Duration::from_millis(200),
+            deadline: Duration::from_millis(160),
             intent_ttl: Duration::from_secs(10),
             refuse_unrecorded_writes: false,
             start_while_down: false,

@@ -1,12 +1,7 @@
 # Makes Varnish keep public pages, and ask the application whether its copy is current before each use.
 
-sub vcl_recv {
-    # A fetch that is under way may have begun before the last write.
-    set req.hash_ignore_busy = true;
-}
-
 sub vcl_hit {
-    # A request that arrived during such a fetch finds the page unexpired.
+    # This request waited for another's fetch, which may have begun before the last write.
     if (obj.http.Cache-Control == "public, no-cache") {
         return (pass);
     }

@@ -164,7 +164,7 @@ impl Stored<'_> {
 
     async fn load(&self, count: impl Future<Output = Result<u64, DbErr>>) -> Result<u64, DbErr> {
         let (deadline, life) = (self.cache.settings().deadline, self.cache.settings().default_ttl);
-        let (loader, stamp) = (random(), Stamp { owner: self.owner, mark: self.cache.ledger().mark() });
+        let (loader, stamp) = (random(), Stamp { owner: self.owner, mark: self.cache.ledger().mark_to_fill().await });
         let is_claimed = self.cache.ask_store(deadline, self.counts.claim(&self.key, loader, life)).await;
         let count = count.await?;
         if is_claimed.unwrap_or(false) {

@@ -143,7 +143,7 @@ impl Carrier {
         }
         self.position = Some(last);
         if let Some(remote) = ledger.remote().filter(|_| stored != Some(last)) {
-            remote.write(&[Command::Put(&key, format!("{stamp}{last}").as_bytes(), POSITION_TTL)], &[]).await;
+            remote.write(&[Command::Put(&key, format!("{stamp}{last}").as_bytes(), POSITION_TTL)]).await;
         }
         Ok(())
     }

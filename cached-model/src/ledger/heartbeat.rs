@@ -12,6 +12,7 @@ use super::remote::Remote;
 use crate::clock::now;
 use crate::error::Error;
 use crate::store::{Change, Runtimes, within};
+use crate::tag::Tag;
 
 const BEATS_PER_DEADLINE: u32 = 4;
 
@@ -41,12 +42,12 @@ async fn run(weak: Weak<Remote>, report: oneshot::Sender<Result<(), Error>>) {
     tokio::spawn(renew_windows(Weak::clone(&weak)));
     let mut report = Some(report);
     // A debt outlives the last handle, for as long as the process does.
-    let mut debtor = None;
+    let (mut debtor, mut replayed) = (None, Vec::new());
     while let Some(remote) = debtor.or_else(|| weak.upgrade()) {
         let (settings, hurry) = (&remote.settings, Arc::clone(&remote.hurry));
         let next = Instant::now() + settings.deadline / BEATS_PER_DEADLINE;
         let patience = if report.is_some() { settings.connect_timeout() } else { settings.deadline };
-        let result = beat(&remote, patience).await;
+        let result = beat(&remote, patience, &mut replayed).await;
         let has_failed = result.is_err();
         if has_failed {
             remote.store.disconnect(Runtimes::All);
@@ -71,20 +72,22 @@ async fn renew_windows(weak: Weak<Remote>) -> Option<()> {
     }
 }
 
-async fn beat(remote: &Remote, patience: Duration) -> Result<(), Error> {
+/// `replayed` are the intents that the last beat closed. A server that hung may have opened them only after that.
+async fn beat(remote: &Remote, patience: Duration, replayed: &mut Vec<(u64, Vec<Tag>)>) -> Result<(), Error> {
     let sent = now();
     within(patience, remote.store.check_route()).await.inspect_err(|error| remote.fail(sent, error))?;
     let ((debt, owed), window) = {
         let mut state = remote.state.lock();
         (state.outage.take_debt(), state.window.wanted(sent))
     };
-    let close: Vec<_> = debt.intents.iter().map(|(id, tags)| (*id, tags.as_slice())).collect();
+    let close: Vec<_> = replayed.iter().chain(&debt.intents).map(|(id, tags)| (*id, tags.as_slice())).collect();
     let bump = &debt.tags.to_vec();
     let change = Change { new_epoch: debt.is_total, sweep: true, window, close: &close, bump, ..Change::default() };
     if let Err(error) = remote.exchange(Some(&change), &[], patience).await {
         remote.state.lock().outage.keep_debt(debt);
         return Err(error);
     }
+    *replayed = debt.intents;
     if remote.state.lock().outage.beat(sent, now(), owed) {
         tracing::info!("the store is back");
     }

@@ -1,7 +1,11 @@
 //! The writer's side: intents, bumps and the commit wait.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{Either, select};
 
 use super::outage::Debt;
 use super::remote::Remote;
@@ -14,6 +18,10 @@ use crate::tag::Tag;
 
 /// How often a writer looks whether the heartbeat has paid its debt.
 const DEBT_POLL: Duration = Duration::from_millis(2);
+/// No value is computed this soon after a ledger was lost, as it may have had intents whose writes have yet to commit.
+pub(super) const NEW_EPOCH_PAUSE: Nanos = 10_000_000;
+/// A write that commits this soon after it sent its intent cannot be missed, whatever becomes of the ledger.
+const QUICK_COMMIT: Nanos = NEW_EPOCH_PAUSE * 9 / 10;
 
 /// A write that may be committing. No entry with one of its tags is served until it closes or expires.
 #[must_use]
@@ -26,16 +34,19 @@ pub(crate) struct Intent {
     opened: usize,
     /// The end of the windows that were open before it.
     wait_until: Nanos,
+    /// Until then, being open is enough for its write to be seen. Zero unless the ledger has it.
+    suffices_until: Nanos,
 }
 
 impl Ledger {
     /// Fails only if the store is down and the user would rather not write.
     pub async fn open(self: &Arc<Self>, tags: Vec<Tag>) -> Result<Intent, Error> {
-        let mut intent = Intent { ledger: Arc::clone(self), id: None, opened: tags.len(), tags, wait_until: 0 };
+        let mut intent = Intent::unopened(self, tags);
         if intent.tags.is_empty() {
             return Ok(intent);
         }
-        let id = random();
+        let (id, sent) = (random(), now());
+        intent.opened = intent.tags.len();
         let opened = match &self.home {
             Home::Process(intents) => {
                 let expires = now().saturating_add(nanos(self.settings.intent_ttl));
@@ -51,7 +62,7 @@ impl Ledger {
         match opened {
             Err(error) if self.settings.refuse_unrecorded_writes => Err(error),
             opened => {
-                intent.wait_until = opened.unwrap_or(0);
+                (intent.wait_until, intent.suffices_until) = opened.map_or((0, 0), |wait| (wait, sent + QUICK_COMMIT));
                 Ok(intent)
             }
         }
@@ -66,7 +77,7 @@ impl Ledger {
 
     /// Succeeds only once the bump is recorded, and no process can serve what it invalidated.
     pub async fn bump_surely(self: &Arc<Self>, tags: Vec<Tag>) -> Result<(), Error> {
-        Intent { ledger: Arc::clone(self), id: None, opened: 0, tags, wait_until: 0 }.finish().await
+        Intent::unopened(self, tags).finish().await
     }
 
     /// Invalidates every entry.
@@ -92,6 +103,10 @@ impl Ledger {
 }
 
 impl Intent {
+    fn unopened(ledger: &Arc<Ledger>, tags: Vec<Tag>) -> Self {
+        Self { ledger: Arc::clone(ledger), id: None, tags, opened: 0, wait_until: 0, suffices_until: 0 }
+    }
+
     pub fn widen(&mut self, tags: impl IntoIterator<Item = Tag>) {
         self.tags.extend(tags);
     }
@@ -102,7 +117,7 @@ impl Intent {
     }
 
     async fn finish(self) -> Result<(), Error> {
-        let Self { ledger, id, tags, opened, wait_until } = self;
+        let Self { ledger, id, tags, opened, wait_until, suffices_until } = self;
         if tags.is_empty() {
             return Ok(());
         }
@@ -113,29 +128,96 @@ impl Intent {
                 return Ok(());
             }
         };
-        let close = id.map(|id| (id, &tags[..opened]));
-        let mut recorded = remote.record(&Change { close: close.as_slice(), bump: &tags, ..Change::default() }).await;
-        // A server that has been replaced still accepts changes. The heartbeat checks the route before it pays.
-        if recorded.is_err() || !remote.state.lock().outage.is_route_certain(now()) {
-            let intents = close.map(|(id, tags)| (id, tags.to_vec())).into_iter().collect();
-            let mut debt = Debt { intents, ..Debt::default() };
-            debt.tags.extend(tags);
-            recorded = remote.owe(debt).await;
-        }
+        // In order, so that this process's next read finds the intent closed, and can keep its value.
+        let is_seen = opened == tags.len() && now() < suffices_until && remote.store.keeps_order();
+        let closing = Closing { remote: Arc::clone(remote), id, tags, opened };
+        let recorded = if is_seen && remote.is_route_certain() {
+            closing.detach();
+            Ok(0)
+        } else {
+            closing.record().await
+        };
         let hold = remote.state.lock().outage.hold_writes_until;
         sleep_until(wait_until.max(hold).max(*recorded.as_ref().unwrap_or(&0))).await;
         recorded.map(drop)
     }
 }
 
+/// The bump of a write that has ended, and the close of its intent if it has one.
+struct Closing {
+    remote: Arc<Remote>,
+    id: Option<u64>,
+    tags: Vec<Tag>,
+    opened: usize,
+}
+
+/// A [`Closing`] that nobody waits for, until it is done.
+struct Detached(Option<Closing>);
+
+impl Closing {
+    /// Answers as [`Remote::record`].
+    async fn record(&self) -> Result<Nanos, Error> {
+        let close = self.id.map(|id| (id, &self.tags[..self.opened]));
+        let change = Change { close: close.as_slice(), bump: &self.tags, ..Change::default() };
+        match self.remote.record(&change).await {
+            // A server that has been replaced still accepts changes. The heartbeat checks the route before it pays.
+            Ok(wait_until) if self.remote.is_route_certain() => Ok(wait_until),
+            _ => self.owe().await,
+        }
+    }
+
+    async fn owe(&self) -> Result<Nanos, Error> {
+        let intents = Vec::from_iter(self.id.map(|id| (id, self.tags[..self.opened].to_vec())));
+        let mut debt = Debt { intents, ..Debt::default() };
+        debt.tags.extend(self.tags.iter().copied());
+        self.remote.owe(debt).await
+    }
+
+    /// Sends it now, and leaves the answer to a task.
+    fn detach(self) {
+        let mut detached = Detached(Some(self));
+        let mut work = Box::pin(async move {
+            if let Some(closing) = &detached.0 {
+                drop(closing.record().await);
+            }
+            detached.0.take();
+            drop(detached);
+        });
+        if work.as_mut().now_or_never().is_none() {
+            tokio::spawn(work);
+        }
+    }
+}
+
+impl Drop for Detached {
+    /// The runtime has ended, and the process may be about to. An intent left open would cost hits until it expired.
+    fn drop(&mut self) {
+        self.0.as_ref().map(|closing| pollster::block_on(closing.owe()));
+    }
+}
+
 impl Remote {
+    fn is_route_certain(&self) -> bool {
+        self.state.lock().outage.is_route_certain(now())
+    }
+
     /// Returns the end of the windows that did not see the change.
     async fn record(&self, change: &Change<'_>) -> Result<Nanos, Error> {
-        if let Some(error) = self.failure() {
-            return Err(error);
-        }
-        let reply = self.exchange(Some(change), &[], self.settings.deadline).await?;
-        let wait = reply.outcome.map_or(MAX_WINDOW, |outcome| outcome.wait);
+        // A writer that queued for another's locks must not wait for a whole deadline of its own as well.
+        let failed = pin!(async {
+            loop {
+                let failed = self.failed.notified();
+                match self.failure() {
+                    Some(error) => return error,
+                    None => failed.await,
+                }
+            }
+        });
+        let reply = match select(failed, pin!(self.exchange(Some(change), &[], self.settings.deadline))).await {
+            Either::Left((error, _)) => Err(error),
+            Either::Right((reply, _)) => reply,
+        };
+        let wait = reply?.outcome.map_or(MAX_WINDOW, |outcome| outcome.wait);
         // The margin is for two machines whose clocks tick at slightly different rates.
         Ok(if wait.is_zero() { 0 } else { now() + nanos(wait + wait / 100) })
     }

@@ -28,8 +28,12 @@ type Bumps = HashMap<u64, SmallVec<[Bump; 1]>>;
 #[derive(Default)]
 pub(super) struct Mirror {
     pub head: Mark,
-    pub round: u64,
+    /// When this process learnt of the epoch.
+    pub epoch_seen: Nanos,
     pub is_saturated: bool,
+    round: u64,
+    /// The tags that this process has announced in this round.
+    announced: TagSet,
     /// The tags of open intents.
     pub blocked: TagSet,
     /// Bumps up to here may be forgotten.
@@ -46,8 +50,8 @@ impl Mirror {
         Self { head: Mark { epoch, position: 0 }, capacity, ..Self::default() }
     }
 
-    pub fn restart(&mut self, epoch: u64) {
-        *self = Self::new(epoch, self.capacity);
+    pub fn restart(&mut self, epoch: u64, now: Nanos) {
+        *self = Self { epoch_seen: now, ..Self::new(epoch, self.capacity) };
     }
 
     pub fn forget_all(&mut self) {
@@ -64,6 +68,9 @@ impl Mirror {
         for &(tag, position) in view.bumps.iter().filter(|(_, position)| *position > known) {
             self.head.position = position;
             self.bump(tag, after);
+        }
+        if view.round != self.round {
+            self.announced.clear();
         }
         (self.head, self.round, self.is_saturated) = (view.head, view.round, view.is_saturated);
         self.blocked.clear();
@@ -120,9 +127,24 @@ impl Mirror {
         bumps.map(|bump| (bump.hides <= mark.position).then_some(bump.after)).min()?
     }
 
-    /// Whether writers to the entry's tags wait for this process's window.
+    pub fn announce(&mut self, tags: &[Tag], round: u64) {
+        if round == self.round && !self.is_saturated {
+            self.announced.extend(tags.iter().copied());
+        }
+    }
+
+    /// The entry's tags whose writers would not wait for this process's window.
+    pub fn unannounced<'a>(&'a self, witness: &'a Witness) -> impl Iterator<Item = Tag> + 'a {
+        let is_known = self.is_saturated || witness.announced_in.load(Relaxed) == self.round;
+        witness.tags.iter().copied().filter(move |tag| !is_known && !self.announced.covers(*tag))
+    }
+
     pub fn is_announced(&self, witness: &Witness) -> bool {
-        self.is_saturated || witness.announced_in.load(Relaxed) == self.round
+        let is_announced = self.unannounced(witness).next().is_none();
+        if is_announced && !self.is_saturated {
+            witness.announced_in.store(self.round, Relaxed);
+        }
+        is_announced
     }
 
     pub fn len(&self) -> usize {

@@ -5,6 +5,7 @@ mod intent;
 mod local;
 mod mirror;
 mod outage;
+mod reading;
 mod remote;
 mod replica;
 mod window;
@@ -20,11 +21,12 @@ pub(crate) use intent::Intent;
 pub(crate) use remote::Remote;
 pub(crate) use witness::Witness;
 
-use crate::clock::Nanos;
+use crate::clock::{Nanos, now, sleep_until};
 use crate::error::Error;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::tag::{Tag, TagSet};
+use intent::NEW_EPOCH_PAUSE;
 use local::LocalIntents;
 use replica::{Replica, Trust};
 
@@ -119,6 +121,26 @@ impl Ledger {
 
     pub fn mark(&self) -> Mark {
         self.replica.mirror.read().head
+    }
+
+    /// The mark for a value that is about to be read from the database.
+    pub async fn mark_to_fill(&self) -> Mark {
+        loop {
+            let (head, resumes) = {
+                let mirror = self.replica.mirror.read();
+                (mirror.head, self.remote().map_or(0, |_| mirror.epoch_seen + NEW_EPOCH_PAUSE))
+            };
+            if now() >= resumes {
+                return head;
+            }
+            sleep_until(resumes).await;
+        }
+    }
+
+    /// Also true while a write to it is open, as that may have returned.
+    pub fn may_have_changed(&self, mark: Mark, tag: Tag) -> bool {
+        let mirror = self.replica.mirror.read();
+        mirror.blocked.overlaps(tag) || mirror.changed_since(mark, tag)
     }
 
     pub fn changed_since(&self, mark: Mark, tag: Tag) -> bool {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::{Nanos, nanos};
-use crate::store::MAX_WINDOW;
+use crate::store::{CALM_WINDOW, MAX_WINDOW};
 
 const MIN_WINDOW: Nanos = 500_000;
 /// The next window is asked for half-way through, and should arrive well before the end.
@@ -33,7 +33,7 @@ impl Window {
 
     /// Notes that a caller had an entry in the near tier and still had to ask the ledger.
     pub fn ask(&mut self, now: Nanos) {
-        if now < self.last_asked + 2 * self.ideal() {
+        if now < self.last_asked + (2 * self.ideal()).max(nanos(CALM_WINDOW) / 2) {
             self.busy_until = now + LINGER;
         }
         self.last_asked = now;
@@ -57,8 +57,12 @@ impl Window {
     }
 
     /// The end of the window that a catch-up sent at this moment opens.
-    pub fn end(&self, sent: Nanos) -> Nanos {
-        (sent + self.length).min(self.registered_until)
+    pub fn end(&self, sent: Nanos, is_calm: bool) -> Nanos {
+        (sent + self.length.max(if is_calm { nanos(CALM_WINDOW) } else { 0 })).min(self.registered_until)
+    }
+
+    pub fn is_registered(&self, now: Nanos) -> bool {
+        now < self.registered_until
     }
 
     pub fn time(&mut self, round_trip: Nanos) {

@@ -13,6 +13,7 @@ pub(crate) struct Witness {
     pub(super) position: AtomicU64,
     /// The mirror's version when the entry was last found current and announced.
     pub(super) trusted_in: AtomicU64,
+    /// The round in which all its tags were found announced.
     pub(super) announced_in: AtomicU64,
 }
 

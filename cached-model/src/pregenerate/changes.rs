@@ -20,7 +20,7 @@ pub(super) async fn retain_changed(
     let schema = &known.schema;
     // The ledger cannot answer for a table that is not watched.
     let Some(table) = schema.entity_table(name).filter(|table| table.opacity().is_none()) else { return Ok(()) };
-    let has_changed = |tag| db.cache().ledger().changed_since(mark, tag);
+    let has_changed = |tag| db.cache().ledger().may_have_changed(mark, tag);
     if [schema.tags.everything(), table.tags.narrowed()].into_iter().any(has_changed) {
         return Ok(());
     }

@@ -30,7 +30,7 @@ impl Claim {
         while let Some(Self { remote, key: Some(key) }) = claim {
             tokio::time::sleep(RENEWAL).await;
             if flight.still_holds(ledger) {
-                remote.write(&[Command::Extend(key, CLAIM_TTL)], &[]).await;
+                remote.write(&[Command::Extend(key, CLAIM_TTL)]).await;
             } else {
                 *claim = None;
             }
@@ -48,7 +48,7 @@ impl Drop for Claim {
     fn drop(&mut self) {
         if let (Some(key), Ok(runtime)) = (self.key.take(), Handle::try_current()) {
             let remote = Arc::clone(&self.remote);
-            runtime.spawn(async move { remote.write(&[Command::Release(&key)], &[]).await });
+            runtime.spawn(async move { remote.write(&[Command::Release(&key)]).await });
         }
     }
 }

@@ -92,7 +92,7 @@ async fn find(call: &Call<'_>, key: &StoredKey) -> Result<Status, Option<Tag>> {
         }
         let (mark, is_remembered): (Mark, _) =
             (witness.mark(), ledger.still_holds(witness.mark(), &Default::default()));
-        let changed = |tag: &Tag| is_remembered && (ledger.is_blocked(*tag) || ledger.changed_since(mark, *tag));
+        let changed = |tag: &Tag| is_remembered && ledger.may_have_changed(mark, *tag);
         ledger.vouches_for(witness).then_some(hit).ok_or_else(|| witness.tags.iter().copied().find(changed))
     };
     if call.check_outbox(now()).await.is_none() {

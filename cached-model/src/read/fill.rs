@@ -41,7 +41,7 @@ impl<'a> Fill<'a> {
     pub async fn begin(call: &Call<'a>, codec: &'static Codec, lead: Option<Lead<'a>>, explains: bool) -> Self {
         let (cache, began) = (call.cache(), now());
         cache.ledger().expire_intents(began);
-        let mark = cache.ledger().mark();
+        let mark = cache.ledger().mark_to_fill().await;
         let flight = lead.as_ref().map(|lead| Arc::clone(&lead.flight)).unwrap_or_default();
         flight.progress.lock().began = Some((mark, began));
         let recorder = Recorder::new(cache, call.tracking(), call.callers(), Arc::clone(&flight), explains);
@@ -117,8 +117,7 @@ impl<'a> Fill<'a> {
 
         let remote = Arc::clone(self.cache.ledger().remote()?);
         let key = self.key.take().unwrap_or_else(|| StoredKey::of(call, self.codec));
-        let (claim, codec, began, stale, is_near) =
-            (self.claim.take(), self.codec, self.began, call.stale(), self.cache.near().is_on());
+        let (claim, codec, began, stale) = (self.claim.take(), self.codec, self.began, call.stale());
         Some(async move {
             if !codec.survives(&*item.value, &payload) {
                 let why = format!(
@@ -130,7 +129,7 @@ impl<'a> Fill<'a> {
             let (bytes, ttl) = key.seal(&item, &payload, began, stale, &remote);
             let commands = [Command::Put(&key.text, &bytes, ttl), Command::Release(&key.text)];
             let commands = &commands[..1 + usize::from(claim.map(Claim::hand_over).is_some())];
-            remote.write(commands, is_near.then_some(&item.witness).as_slice()).await;
+            remote.write(commands).await;
         })
     }
 }

@@ -9,9 +9,9 @@ use super::claim::{CLAIM_TTL, Claim};
 use super::fill::Fill;
 use super::recorder::Refusal;
 use super::source::Mode;
-use super::stored::StoredKey;
+use super::stored::{Found, StoredKey};
 use crate::clock::{Nanos, nanos, now, sleep_until, within};
-use crate::ledger::{Ledger, Remote, Witness};
+use crate::ledger::{Ledger, Remote};
 use crate::random::random;
 use crate::stats::{Count, Tally};
 use crate::store::Command;
@@ -25,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const NESTED_PATIENCE: Duration = Duration::from_secs(1);
 const FIRST_POLL: Nanos = 100_000;
 const LAST_POLL: Nanos = 25_000_000;
+/// The longest that a caller waits for a write to commit, if the body takes longer still.
+const COMMIT_PATIENCE: Nanos = 10_000_000;
 
 pub(super) enum Step<'a> {
     Take(Arc<Item>),
@@ -122,15 +124,14 @@ impl<'a, 'c> Resolver<'a, 'c> {
         if self.started < item.expires && self.ledger.confirms(&item.witness, self.started).await {
             return Some(self.take(item, Count::NearHit));
         }
-        self.note_blocked(&item.witness);
         self.previous = Some(item);
         None
     }
 
-    /// While a write is committing, nothing that is computed can be shared.
-    fn note_blocked(&mut self, witness: &Witness) {
-        self.is_worth_waiting &=
-            !self.call.stale().is_zero() || !witness.tags.iter().any(|tag| self.ledger.is_blocked(*tag));
+    /// Whether a write is committing that would keep a new value from being shared.
+    fn is_blocked(&self, found: Option<&Found>) -> bool {
+        let witnesses = found.map(|found| &found.witness).into_iter().chain(self.previous.iter().map(|it| &it.witness));
+        self.call.stale().is_zero() && witnesses.flat_map(|it| &it.tags).any(|tag| self.ledger.is_blocked(*tag))
     }
 
     async fn lead(mut self, mut lead: Lead<'a>) -> Step<'a> {
@@ -156,7 +157,7 @@ impl<'a, 'c> Resolver<'a, 'c> {
     async fn try_store(&mut self, remote: &Arc<Remote>, key: &StoredKey) -> Result<Step<'a>, Option<Claim>> {
         // Where a miss is likely, claiming at once saves a round trip.
         let mut claims = self.is_worth_waiting && self.tally.missed_last.load(Relaxed);
-        let (mut holders, mut poll) = (Vec::new(), FIRST_POLL);
+        let (mut claim, mut holders, mut poll, mut gives_up) = (None, Vec::new(), FIRST_POLL, None);
         loop {
             // The claim comes first, because whoever releases one has stored the entry before.
             let commands = [Command::Claim(&key.text, random(), CLAIM_TTL), Command::Get(&key.text)];
@@ -164,22 +165,22 @@ impl<'a, 'c> Resolver<'a, 'c> {
                 return Ok(self.run(Count::StoreError).await);
             };
             let (bytes, holder) = (answers.pop().flatten(), answers.pop().flatten());
-            let claim = (claims && holder.is_none()).then(|| Claim::new(remote, &key.text));
-            if let Some(found) = bytes.as_ref().and_then(|bytes| key.open(bytes, self.call, remote)) {
-                self.note_blocked(&found.witness);
-                if self.call.is_current(&found, self.started) {
-                    if let Some(item) = self.call.adopt(found, self.codec) {
-                        self.tally.missed_last.store(false, Relaxed);
-                        return Ok(self.take(item, Count::StoreHit));
-                    }
-                } else if !self.call.stale().is_zero() && self.previous.is_none() {
-                    self.previous = self.call.adopt(found, self.codec);
+            claim = claim.or_else(|| (claims && holder.is_none()).then(|| Claim::new(remote, &key.text)));
+            let found = bytes.as_ref().and_then(|bytes| key.open(bytes, self.call, remote));
+            let is_blocked = self.is_blocked(found.as_ref());
+            if let Some(hit) = found.and_then(|found| self.take_found(found)) {
+                return Ok(hit);
+            }
+            claims = claim.is_none() && self.is_worth_waiting && !is_blocked;
+            if is_blocked {
+                // Callers gather behind this one in the meantime, where each would have run the body.
+                let patience = || now() + self.tally.mean_compute_time().clamp(FIRST_POLL, COMMIT_PATIENCE);
+                if self.call.source.mode != Mode::Caching || now() >= *gives_up.get_or_insert_with(patience) {
+                    return Err(claim);
                 }
-            }
-            if claim.is_some() || !self.is_worth_waiting {
+            } else if !claims {
                 return Err(claim);
-            }
-            if let Some(holder) = holder {
+            } else if let Some(holder) = holder {
                 if let Some(stale) = self.take_previous() {
                     return Ok(stale);
                 }
@@ -187,17 +188,31 @@ impl<'a, 'c> Resolver<'a, 'c> {
                 if holders.len() > MAX_WAITS || now() - self.started > nanos(self.patience()) {
                     return Err(None);
                 }
-                sleep_until(now() + poll).await;
-                poll = (poll * 3 / 2).min(LAST_POLL);
+            } else {
+                continue;
             }
-            claims = true;
+            sleep_until(now() + poll).await;
+            poll = (poll * 3 / 2).min(LAST_POLL);
         }
+    }
+
+    /// Takes the store's entry if it is current. One that is not may still do for `stale`.
+    fn take_found(&mut self, found: Found) -> Option<Step<'a>> {
+        if self.call.is_current(&found, self.started) {
+            let item = self.call.adopt(found, self.codec)?;
+            self.tally.missed_last.store(false, Relaxed);
+            return Some(self.take(item, Count::StoreHit));
+        }
+        if !self.call.stale().is_zero() && self.previous.is_none() {
+            self.previous = self.call.adopt(found, self.codec);
+        }
+        None
     }
 
     /// The old value, if the method's `stale` still allows it. The mirror must be caught up.
     fn take_previous(&self) -> Option<Step<'a>> {
         let item = self.previous.as_ref().filter(|_| !self.call.stale().is_zero())?;
-        if self.ledger.changed_since(item.witness.mark(), self.call.own_tag(FORGOTTEN)) {
+        if self.ledger.may_have_changed(item.witness.mark(), self.call.own_tag(FORGOTTEN)) {
             return None;
         }
         let held_until = match self.ledger.vouches_for(&item.witness) {

@@ -86,6 +86,11 @@ impl Tally {
         self.shards.iter().map(|shard| shard.0[count as usize].load(Relaxed)).sum()
     }
 
+    /// How long the body takes, in nanoseconds.
+    pub fn mean_compute_time(&self) -> u64 {
+        self.total(Count::ComputeNanos) / (self.total(Count::Miss) + self.total(Count::Uncacheable)).max(1)
+    }
+
     fn add_to(&self, stats: &mut MethodStats) {
         let sum = |count| self.total(count);
         stats.near_hits += sum(Count::NearHit);

@@ -22,7 +22,7 @@ use tokio::runtime::Handle;
 pub(crate) use self::redis::Redis;
 pub(crate) use data::{Data, MAX_COUNT, RelationCounts, Shift, Stamp};
 pub(crate) use memory::Memory;
-pub(crate) use request::{Answer, CatchUp, Change, Command, MAX_WINDOW, Mark, Reply, Request, View};
+pub(crate) use request::{Answer, CALM_WINDOW, CatchUp, Change, Command, MAX_WINDOW, Mark, Reply, Request, View};
 
 use crate::error::Error;
 use crate::settings::Settings;
@@ -47,6 +47,9 @@ pub(crate) trait Store: Data {
 
     /// Whether the ledger can make writers wait for read windows. Without them every read catches up.
     fn has_windows(&self) -> bool;
+
+    /// Whether a runtime's requests reach the ledger in the order in which they were first polled, as a rule.
+    fn keeps_order(&self) -> bool;
 
     /// Drops the connections to the ledger, which may be dead without knowing it.
     fn disconnect(&self, runtimes: Runtimes);

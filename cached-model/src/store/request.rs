@@ -7,6 +7,8 @@ use crate::tag::Tag;
 
 /// The longest read window, and so the longest commit wait.
 pub(crate) const MAX_WINDOW: Duration = Duration::from_millis(10);
+/// The shortest window of a catch-up that finds the ledger calm.
+pub(crate) const CALM_WINDOW: Duration = Duration::from_millis(4);
 
 /// A point in the ledger's history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -110,4 +112,6 @@ pub(crate) struct View {
     pub round: u64,
     /// Too much was announced this round, so writers wait whatever their tags.
     pub is_saturated: bool,
+    /// No writer has waited for a second. The next one will wait out a [`CALM_WINDOW`].
+    pub is_calm: bool,
 }

@@ -73,10 +73,6 @@ impl Near {
         }
     }
 
-    pub fn is_on(&self) -> bool {
-        self.0.is_some()
-    }
-
     /// The number of items, and their bytes.
     pub fn size(&self) -> (usize, u64) {
         self.0.as_ref().map_or((0, 0), |items| (items.len(), items.weight()))

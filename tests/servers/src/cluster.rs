@@ -23,8 +23,19 @@ pub struct Cluster {
 impl Cluster {
     /// Starts three primaries and their replicas, and waits until all agree on who does what.
     pub fn start(replicas_per_shard: usize) -> Self {
-        let nodes: Vec<_> =
-            (0..SHARDS * (1 + replicas_per_shard)).map(|_| Redis::start_with(SETTINGS.as_flattened())).collect();
+        Self::around(Redis::start_with(SETTINGS.as_flattened()), replicas_per_shard)
+    }
+
+    /// The same, with no replicas and every port speaking only TLS.
+    pub fn start_tls() -> Self {
+        Self::around(Redis::start_tls_with(SETTINGS.as_flattened()), 0)
+    }
+
+    fn around(first: Redis, replicas_per_shard: usize) -> Self {
+        let mut nodes = vec![first];
+        while nodes.len() < SHARDS * (1 + replicas_per_shard) {
+            nodes.push(nodes[0].start_peer(SETTINGS.as_flattened()));
+        }
         let cluster = Self { nodes };
         cluster.assign_slots();
         cluster.introduce_nodes();

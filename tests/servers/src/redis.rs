@@ -34,27 +34,39 @@ impl Redis {
 
     /// Starts a server with more arguments, such as `["--maxmemory", "8mb"]`.
     pub fn start_with(args: &[&str]) -> Self {
-        Self::launch(Sandbox::new("redis", "KILL"), Mode::Plain, args)
+        Self::launch(Sandbox::new("redis", "KILL"), Mode::Node, None, args)
     }
 
     /// Starts a server whose port speaks only TLS, certified by [`ca_path`](Self::ca_path).
     pub fn start_tls() -> Self {
+        Self::start_tls_with(&[])
+    }
+
+    pub(crate) fn start_tls_with(args: &[&str]) -> Self {
         let mut sandbox = Sandbox::new("redis", "KILL");
         tls::issue(&mut sandbox);
-        Self::launch(sandbox, Mode::Tls, &[])
+        let certificates = Some(sandbox.folder().to_owned());
+        Self::launch(sandbox, Mode::Node, certificates, args)
     }
 
-    pub(crate) fn start_sentinel(config: &str) -> Self {
+    /// Starts a server that has this one's certificate, if any.
+    pub(crate) fn start_peer(&self, args: &[&str]) -> Self {
+        Self::launch(Sandbox::new("redis", "KILL"), Mode::Node, self.server.recipe.certificates.clone(), args)
+    }
+
+    /// As [`Self::start_peer`].
+    pub(crate) fn start_sentinel(&self, config: &str) -> Self {
         let sandbox = Sandbox::new("sentinel", "KILL");
         fs::write(sandbox.folder().join("sentinel.conf"), config).expect("write sentinel.conf");
-        Self::launch(sandbox, Mode::Sentinel, &[])
+        Self::launch(sandbox, Mode::Sentinel, self.server.recipe.certificates.clone(), &[])
     }
 
-    fn launch(sandbox: Sandbox, mode: Mode, args: &[&str]) -> Self {
+    fn launch(sandbox: Sandbox, mode: Mode, certificates: Option<PathBuf>, args: &[&str]) -> Self {
         let launch = Launch {
             program: program::named_by("CACHED_MODEL_REDIS_SERVER")
                 .unwrap_or_else(|| program::find(&["redis-server", "valkey-server"], "redis-server")),
             mode,
+            certificates,
             args: args.iter().map(ToString::to_string).collect(),
         };
         Self { server: Server::start(sandbox, launch) }
@@ -62,10 +74,7 @@ impl Redis {
 
     /// `redis://127.0.0.1:port`, or `rediss://` with TLS. It never holds a password.
     pub fn url(&self) -> String {
-        let scheme = match self.server.recipe.mode {
-            Mode::Tls => "rediss",
-            Mode::Plain | Mode::Sentinel => "redis",
-        };
+        let scheme = if self.server.recipe.certificates.is_some() { "rediss" } else { "redis" };
         format!("{scheme}://127.0.0.1:{}", self.port())
     }
 
@@ -81,8 +90,7 @@ impl Redis {
 
     /// The PEM certificate of the authority behind a server from [`start_tls`](Self::start_tls).
     pub fn ca_path(&self) -> PathBuf {
-        assert_eq!(self.server.recipe.mode, Mode::Tls, "not a TLS server");
-        self.server.folder().join(tls::AUTHORITY)
+        self.server.recipe.certificates.as_ref().expect("a TLS server").join(tls::AUTHORITY)
     }
 
     /// Runs a command on a new connection, logged in with `--requirepass` if that was given.
@@ -129,8 +137,7 @@ impl Redis {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
-    Plain,
-    Tls,
+    Node,
     Sentinel,
 }
 
@@ -138,6 +145,8 @@ enum Mode {
 struct Launch {
     program: PathBuf,
     mode: Mode,
+    /// Their folder, if it speaks TLS.
+    certificates: Option<PathBuf>,
     args: Vec<String>,
 }
 
@@ -157,13 +166,18 @@ impl Recipe for Launch {
         let port = port.to_string();
         let mut command = Command::new(&self.program);
         match self.mode {
-            Mode::Plain => command.args(["--port", &port, "--save", ""]),
-            Mode::Sentinel => command.args(["sentinel.conf", "--sentinel", "--port", &port]),
-            Mode::Tls => command
-                .args(["--port", "0", "--tls-port", &port, "--save", ""])
-                .args(["--tls-cert-file", tls::CERTIFICATE])
-                .args(["--tls-key-file", tls::KEY, "--tls-auth-clients", "no"]),
+            Mode::Node => command.args(["--save", ""]),
+            Mode::Sentinel => command.args(["sentinel.conf", "--sentinel"]),
         };
+        if let Some(certificates) = &self.certificates {
+            command.args(["--port", "0", "--tls-port", &port, "--tls-auth-clients", "no"]);
+            command.args(["--tls-cluster", "yes", "--tls-replication", "yes"]);
+            for (option, file) in [("ca-cert", tls::AUTHORITY), ("cert", tls::CERTIFICATE), ("key", tls::KEY)] {
+                command.arg(format!("--tls-{option}-file")).arg(certificates.join(file));
+            }
+        } else {
+            command.args(["--port", &port]);
+        }
         command.args(["--bind", "127.0.0.1", "--repl-diskless-sync-delay", "0"]);
         command.arg("--unixsocket").arg(folder.join(SOCKET));
         command.args(&self.args);

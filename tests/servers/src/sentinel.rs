@@ -15,9 +15,17 @@ pub struct Sentinel {
 impl Sentinel {
     /// Starts every process, and waits until a failover could succeed.
     pub fn start() -> Self {
-        let primary = Redis::start();
+        Self::around(Redis::start())
+    }
+
+    /// The same, with every port speaking only TLS.
+    pub fn start_tls() -> Self {
+        Self::around(Redis::start_tls())
+    }
+
+    fn around(primary: Redis) -> Self {
         let port = primary.port().to_string();
-        let replica = Redis::start_with(&["--replicaof", "127.0.0.1", &port]);
+        let replica = primary.start_peer(&["--replicaof", "127.0.0.1", &port]);
         replica.wait_for_replication();
 
         let config = format!(
@@ -25,7 +33,7 @@ impl Sentinel {
              sentinel down-after-milliseconds {MASTER_NAME} 1000\n\
              sentinel failover-timeout {MASTER_NAME} 3000\n"
         );
-        let sentinels: Vec<_> = (0..SENTINELS).map(|_| Redis::start_sentinel(&config)).collect();
+        let sentinels: Vec<_> = (0..SENTINELS).map(|_| primary.start_sentinel(&config)).collect();
         for sentinel in &sentinels {
             wait::until("the sentinels to find each other", || {
                 let peers = field(sentinel, "MASTER", "num-other-sentinels");

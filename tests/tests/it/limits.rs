@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use cached_model::{Cache, CachedDb, Options, Status, cached, entry, fetch, invalidate_tag};
 use cached_model_servers::{Memcached, Redis};
+use futures_util::FutureExt;
 use sea_orm::{ConnectionTrait, DbBackend, DbErr, EntityTrait, Statement};
 
 use crate::stores::meter;
@@ -14,6 +15,16 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 fn assert_uncacheable(status: Status, words: &str) {
     assert!(matches!(&status, Status::Uncacheable(why) if why.contains(words)), "{status:?}");
+}
+
+#[tokio::test]
+async fn a_warm_hit_allocates_nothing() -> Result {
+    let (_site, process) = in_memory(Cache::builder()).await?;
+    process.warm(1).await?;
+    let hit = || assert!(matches!(meter::read(&process.db, 1).now_or_never(), Some(Ok(0))));
+    assert_eq!(allocation_counter::measure(hit).count_total, 0);
+    assert!(allocation_counter::measure(|| drop(meter::read(&process.db, 2).now_or_never())).count_total > 0);
+    Ok(())
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{TTL, Version};
+use crate::tables::dated::Dated;
 use crate::tables::{bare_article, bare_user};
 
 /// Its stores are statics, so their address has to be one too.
@@ -78,6 +79,18 @@ impl bare_user::Model {
     )]
     pub async fn csc_articles(&self, db: &DatabaseConnection) -> Result<Vec<bare_article::Model>, DbErr> {
         self.articles(db).await
+    }
+
+    /// `articles` with timestamps, with CSC.
+    #[concurrent_cached(
+        in_impl = true,
+        ty = "AsyncRedisCache<Version, Vec<Dated>>",
+        create = r#"{ store("csc_dated", true).await }"#,
+        convert = "{ Version::of(self) }",
+        map_error = "|error| DbErr::Custom(error.to_string())"
+    )]
+    pub async fn csc_dated(&self, db: &DatabaseConnection) -> Result<Vec<Dated>, DbErr> {
+        self.articles(db).await.map(Dated::all)
     }
 
     /// `views`, without CSC.

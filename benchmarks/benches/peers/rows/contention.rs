@@ -35,6 +35,11 @@ pub async fn run(bench: &Bench) -> Result {
             held_elsewhere(row, Fixture::new(bench, backend).await?).await?;
         }
     }
+    under_one_parent(bench).await
+}
+
+/// Runs the group's last row.
+pub async fn under_one_parent(bench: &Bench) -> Result {
     if let Some(row) = bench.row("16 writers under one parent, derive only") {
         one_parent(row, Fixture::new(bench, Backend::Postgres).await?).await;
     }
@@ -114,17 +119,23 @@ async fn one_parent(row: Row, fixture: &'static Fixture) {
         };
         comment.insert(&fixture.db)
     });
-    let by_hand = Contender::throughput(WRITERS, move |_| async move {
-        let article = bare_article::ActiveModel {
-            id: NotSet,
-            user_id: Set(SPARE_USER),
-            title: Set("Title".to_owned()),
-            body: Set(BODY.to_owned()),
-            views: Set(0),
-        };
-        let transaction = fixture.bare.begin().await?;
-        article.insert(&transaction).await?;
-        touch_and_commit(transaction, &[SPARE_USER]).await
-    });
-    row.compare(ours, [("hand-written touch", Target::Faster(4.0), by_hand)]).await;
+    let by_hand = |touches| {
+        Contender::throughput(WRITERS, move |_| async move {
+            let article = bare_article::ActiveModel {
+                id: NotSet,
+                user_id: Set(SPARE_USER),
+                title: Set("Title".to_owned()),
+                body: Set(BODY.to_owned()),
+                views: Set(0),
+            };
+            let transaction = fixture.bare.begin().await?;
+            article.insert(&transaction).await?;
+            if touches { touch_and_commit(transaction, &[SPARE_USER]).await } else { transaction.commit().await }
+        })
+    };
+    let peers = [
+        ("hand-written touch", Target::Faster(4.0), by_hand(true)),
+        ("the transaction alone", Target::None, by_hand(false)),
+    ];
+    row.compare(ours, peers).await;
 }

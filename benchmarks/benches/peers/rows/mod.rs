@@ -6,6 +6,7 @@ mod contention;
 mod counters;
 mod import;
 mod keys;
+mod patterns;
 mod plain;
 mod pregeneration;
 mod queries;
@@ -31,6 +32,7 @@ pub async fn run(bench: &Bench) -> Result {
     zipf::run(bench).await?;
     import::run(bench).await?;
     queries::run(bench).await?;
+    patterns::run(bench).await?;
     counters::run(bench).await?;
     pregeneration::run(bench).await?;
     sizes::run(bench).await?;
@@ -43,5 +45,6 @@ pub async fn run(bench: &Bench) -> Result {
 pub async fn run_at_a_distance(bench: &Bench) -> Result {
     warm::one_task(bench).await?;
     requests::run(bench).await?;
-    writes::update_on_postgres(bench).await
+    writes::update_on_postgres(bench).await?;
+    contention::under_one_parent(bench).await
 }

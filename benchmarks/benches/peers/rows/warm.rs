@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cached_model::{CachedDb, cached};
 use sea_orm::DbErr;
 
 use crate::Result;
@@ -10,6 +11,7 @@ use crate::fixture::{Backend, Fixture};
 use crate::peers::Version;
 use crate::report::Target;
 use crate::tables::bare_article;
+use crate::tables::dated::Dated;
 use crate::tables::schema::{ORDINARY_USERS, USER_OF_1000};
 use crate::timing::Contender;
 
@@ -22,6 +24,9 @@ pub async fn run(bench: &Bench) -> Result {
     }
     if let Some(row) = bench.row("Warm hit, 1,000 rows as `Vec`") {
         copied_rows(row, fixture().await?).await;
+    }
+    if let Some(row) = bench.row("Warm hit, 1,000 rows with two timestamps as `Vec`") {
+        dated_rows(row, fixture().await?).await;
     }
     if let Some(row) = bench.row("Warm hit, 1,000 rows as `Arc`") {
         shared_rows(row, fixture().await?).await;
@@ -77,6 +82,17 @@ async fn copied_rows(row: Row, fixture: &'static Fixture) {
         ("uncached", Target::None, uncached),
     ];
     row.compare(ours, peers).await;
+}
+
+#[cached(skip(fixture))]
+async fn dated(_db: &CachedDb, user: i32, fixture: &Fixture) -> std::result::Result<Vec<Dated>, DbErr> {
+    fixture.bare_user(user).articles(&fixture.bare).await.map(Dated::all)
+}
+
+async fn dated_rows(row: Row, fixture: &'static Fixture) {
+    let ours = Contender::throughput(1, move |_| dated(&fixture.db, USER_OF_1000, fixture));
+    let csc = Contender::throughput(1, move |_| fixture.bare_user(USER_OF_1000).csc_dated(&fixture.bare));
+    row.compare(ours, [("cached+CSC", Target::Faster(4.0), csc)]).await;
 }
 
 async fn shared_rows(row: Row, fixture: &'static Fixture) {

@@ -59,7 +59,12 @@ async fn compare(bench: &Bench, backend: Backend, name: &str, write: Write) -> c
     let target = if matches!(write, Write::Update) { Target::Within(1.25) } else { Target::None };
     let ours = Contender::latency(move |call| write.ours(fixture, call));
     let by_hand = Contender::latency(move |call| write.by_hand(fixture, call));
-    row.compare(ours, [("hand-written touch", target, by_hand)]).await;
+    // The least that any write costs which has to tell a store.
+    let with_del = Contender::latency(move |call| async move {
+        write.by_hand(fixture, call).await + timed(fixture.peers.by_hand.forget("count".to_owned())).await
+    });
+    let with_del = matches!(write, Write::Update).then_some(("the same and one DEL", Target::None, with_del));
+    row.compare(ours, [("hand-written touch", target, by_hand)].into_iter().chain(with_del)).await;
     Ok(())
 }
 

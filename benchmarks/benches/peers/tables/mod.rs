@@ -4,6 +4,7 @@ pub mod article;
 pub mod bare_article;
 pub mod bare_user;
 pub mod comment;
+pub mod dated;
 pub mod like;
 pub mod schema;
 pub mod user;

@@ -123,6 +123,10 @@ impl Store for Memcached {
         false
     }
 
+    fn keeps_order(&self) -> bool {
+        false
+    }
+
     fn disconnect(&self, runtimes: Runtimes) {
         self.ledger_pools.clear(runtimes);
     }

@@ -7,7 +7,7 @@ use redis::{Cmd, RedisResult, Script, Value, cmd};
 
 use crate::random::random;
 use crate::settings::Settings;
-use crate::store::request::{CatchUp, Change, MAX_WINDOW, Mark, Outcome, View};
+use crate::store::request::{CALM_WINDOW, CatchUp, Change, MAX_WINDOW, Mark, Outcome, View};
 use crate::tag::Tag;
 
 const SOURCE: &str = include_str!("ledger.lua");
@@ -59,6 +59,7 @@ impl LedgerKeys {
             f64::from(change.new_epoch),
             f64::from(change.sweep),
             change.window.unwrap_or_default().as_micros() as f64,
+            CALM_WINDOW.as_micros() as f64,
             MAX_WINDOW.as_micros() as f64,
             self.intent_ttl.as_millis() as f64,
             self.max_tags as f64,
@@ -104,11 +105,12 @@ pub(super) fn view(reply: Value, catch_up: &CatchUp) -> RedisResult<Option<View>
             Some((b'b', tag)) => view.bumps.extend(Tag::decode(tag).map(|tag| (tag, position))),
             Some((b'i', intent)) => view.blocked.extend(Tag::decode(intent.get(8..).unwrap_or_default())),
             Some((b'h', header)) => {
-                let [epoch, floor, round] = *header.as_chunks().0 else { continue };
+                let [epoch, floor, round, calm] = *header.as_chunks().0 else { continue };
                 let round = f64::from_be_bytes(round) as u64;
                 view.head = Mark { epoch: u64::from_be_bytes(epoch), position };
                 view.floor = view.floor.max(f64::from_be_bytes(floor) as u64);
                 (view.round, view.is_saturated, has_header) = (round / 2, round % 2 == 1, true);
+                view.is_calm = f64::from_be_bytes(calm) > 0.0;
             }
             _ => {}
         }

@@ -228,6 +228,10 @@ impl Store for Redis {
         true
     }
 
+    fn keeps_order(&self) -> bool {
+        true
+    }
+
     fn disconnect(&self, runtimes: Runtimes) {
         self.connections.clear(runtimes);
     }

@@ -2,6 +2,7 @@
 
 mod layout;
 mod outages;
+mod permissions;
 mod relation_races;
 mod relations;
 

@@ -9,9 +9,11 @@ use cached_model_servers::Redis;
 use sea_orm::{DbErr, EntityTrait};
 
 use super::outage::behind_a_proxy;
+use super::processes::Gate;
 use crate::stores::meter;
 use crate::stores::site::{Site, in_memory, until};
-use crate::support::Result;
+use crate::stores::worker::{Order, Setup};
+use crate::support::{Backend, Result};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -22,27 +24,44 @@ impl meter::Model {
     }
 }
 
+async fn versioned(db: &CachedDb) -> Result<i64> {
+    Ok(meter::Entity::find_by_id(1).require_one(db).await?.versioned(db).await?)
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis"]
 async fn a_writer_that_is_cut_off_leaves_stale_entries_unless_they_have_a_key() -> Result {
     let site = Site::new(Redis::shared().url()).await?;
     let (reader, (writer, network)) = (site.process().await?, behind_a_proxy(&site, site.defaults()).await?);
-    let versioned = async || {
-        let row = meter::Entity::find_by_id(1).one(&reader.db).await?.ok_or("no row")?;
-        Result::Ok(row.versioned(&reader.db).await?)
-    };
     let short_lived =
         async || fetch(&reader.db, 1, Duration::from_millis(500), || meter::uncached(&reader.db, 1)).await;
-    assert_eq!((reader.warm(1).await?, versioned().await?, short_lived().await?), (0, 0, 0));
+    assert_eq!((reader.warm(1).await?, versioned(&reader.db).await?, short_lived().await?), (0, 0, 0));
     network.cut();
     writer.write(1, 1).await?;
-    assert_eq!((reader.read(1).await?, versioned().await?), (0, 1));
+    assert_eq!((reader.read(1).await?, versioned(&reader.db).await?), (0, 1));
     until("the ttl", async || Ok(short_lived().await? == 1)).await?;
 
     // The debt is paid even if the application has dropped the cache.
     drop(writer);
     network.heal();
     until("the replay", async || Ok(reader.read(1).await? == 1)).await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis and PostgreSQL"]
+async fn a_dead_writers_commit_that_outlives_its_intent_is_seen_only_with_a_key() -> Result {
+    let url = Redis::shared().url();
+    let site = Site::on(Backend::Postgres, &url).await?;
+    let (reader, gate) = (site.start(site.defaults()).await?, Gate::shut(&site).await?);
+    let mut writer = Setup { intent_ttl: Duration::from_millis(100), ..Setup::new(&site, &url) }.start().await?;
+    writer.order(Order::WriteThroughGate(1, 1)).await?;
+    gate.until_met().await?;
+    writer.kill().await?;
+    assert_eq!((reader.warm(1).await?, versioned(&reader.db).await?), (0, 0));
+    gate.open().await?;
+    until("the COMMIT to land", async || Ok(meter::uncached(&site.plain, 1).await? == 1)).await?;
+    assert_eq!((reader.warm(1).await?, versioned(&reader.db).await?), (0, 1));
+    Ok(())
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! What happens when something fails. `--nocapture` prints the rows of the table in docs/guarantees.md.
 
+mod commits;
 mod failover;
 mod loopholes;
 mod memcached;

@@ -42,6 +42,20 @@ async fn an_outage_costs_one_deadline_and_then_nothing() -> Result {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis"]
+async fn a_write_that_starts_late_in_an_outage_waits_only_for_the_rest() -> Result {
+    let (redis, deadline) = (Redis::start(), Duration::from_secs(2));
+    let site = Site::new(redis.url()).await?;
+    let process = site.start(site.defaults().deadline(deadline)).await?;
+    redis.freeze();
+    tokio::time::sleep(deadline * 9 / 10).await;
+    let started = Instant::now();
+    process.write(1, 1).await?;
+    assert!(started.elapsed() < deadline, "{:?}", started.elapsed());
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis"]
 async fn a_reader_that_returns_first_waits_for_the_writers_replay() -> Result {
     let site = Site::new(Redis::shared().url()).await?;
     let settings = site.defaults().deadline(Duration::from_secs(1));

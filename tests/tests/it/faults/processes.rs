@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use cached_model_servers::{Memcached, Postgres, Proxy, Redis};
-use sea_orm::{ConnectionTrait, Database, DatabaseConnection, DbBackend, Statement, TransactionTrait};
+use sea_orm::{
+    ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, DbBackend, Statement, TransactionTrait,
+};
 
 use crate::stores::load::Load;
 use crate::stores::meter;
@@ -18,6 +20,27 @@ async fn has_rows(db: &DatabaseConnection, query: &str) -> Result<bool> {
     Ok(db.query_one_raw(Statement::from_string(DbBackend::Postgres, query)).await?.is_some())
 }
 
+/// Holds up the COMMIT of [`meter::write_through_gate`].
+pub struct Gate<'a>(&'a Site, DatabaseTransaction);
+
+impl<'a> Gate<'a> {
+    pub async fn shut(site: &'a Site) -> Result<Self> {
+        let transaction = site.plain.begin().await?;
+        transaction.execute_unprepared("INSERT INTO meters VALUES (-1, 0, 1)").await?;
+        Ok(Self(site, transaction))
+    }
+
+    pub async fn until_met(&self) -> Result {
+        let waiting =
+            "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'";
+        until("the COMMIT", async || has_rows(&self.0.plain, waiting).await).await
+    }
+
+    pub async fn open(self) -> Result {
+        Ok(self.1.rollback().await?)
+    }
+}
+
 /// Holds up the COMMIT that `start` begins, and lets it land only once `lose` has taken its writer away.
 async fn commit_lands_unseen<Writer>(
     fault: &str,
@@ -28,16 +51,14 @@ async fn commit_lands_unseen<Writer>(
     let load = Load::start(site).await?;
     let reader = &load.processes[0];
     assert_eq!(reader.warm(ROW).await?, 0);
-    let gate = site.plain.begin().await?;
-    gate.execute_unprepared("INSERT INTO meters VALUES (-1, 0, 1)").await?;
+    let gate = Gate::shut(site).await?;
     let writer = start().await?;
-    let waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'";
-    until("the COMMIT", async || has_rows(&site.plain, waiting).await).await?;
+    gate.until_met().await?;
     lose(writer).await?;
 
     load.run_for(4).await?;
     assert_eq!((reader.read(ROW).await?, reader.read(ROW).await?), (0, 0));
-    gate.rollback().await?;
+    gate.open().await?;
     until("the COMMIT to land", async || Ok(meter::uncached(&site.plain, ROW).await? == 1)).await?;
     assert_eq!(reader.read(ROW).await?, 1);
     assert_eq!(reader.warm(ROW).await?, 1);

@@ -128,7 +128,7 @@ async fn clearing_spares_other_namespaces(site: &Site, a: &Process, b: &Process)
 }
 
 /// The user that docs/operations.md tells people to make.
-fn add_documented_user(redis: &Redis) {
+pub fn add_documented_user(redis: &Redis) {
     let manual = include_str!("../../../../docs/operations.md");
     let line = manual.lines().find(|line| line.starts_with("ACL SETUSER")).expect("the command");
     let line = line.replace("PASSWORD", "p@ss/word").replace("NAMESPACE", "shop");
@@ -155,13 +155,31 @@ async fn redis_on_a_unix_socket_with_a_password() -> Result {
     conforms(&Site::new(format!("redis+unix://{}?pass=sesame", redis.socket_path().display())).await?).await
 }
 
+async fn conforms_over_tls(url: String, node: &Redis) -> Result {
+    let (url, authority) = (url.replace("redis+", "rediss+"), std::fs::read(node.ca_path())?);
+    let connect = move |builder: cached_model::CacheBuilder| builder.tls_authority(&*authority).connect(url.clone());
+    conforms(&Site::with(Backend::Sqlite, connect).await?).await
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis"]
 async fn redis_over_tls() -> Result {
     let redis = Redis::start_tls();
-    let (url, authority) = (redis.url(), std::fs::read(redis.ca_path())?);
-    let connect = move |builder: cached_model::CacheBuilder| builder.tls_authority(&*authority).connect(url.clone());
-    conforms(&Site::with(Backend::Sqlite, connect).await?).await
+    conforms_over_tls(redis.url(), &redis).await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis"]
+async fn sentinel_over_tls() -> Result {
+    let sentinel = Sentinel::start_tls();
+    conforms_over_tls(sentinel_url(&sentinel), sentinel.primary()).await
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis"]
+async fn cluster_over_tls() -> Result {
+    let cluster = Cluster::start_tls();
+    conforms_over_tls(cluster_url(&cluster), &cluster.nodes()[0]).await
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -1,6 +1,6 @@
 //! Every kind of store, and the harness that the tests of faults, stampedes and limits share.
 
-mod conformance;
+pub mod conformance;
 mod connecting;
 pub mod load;
 pub mod meter;

@@ -1,0 +1,126 @@
+//! The moments around a commit: what a writer waits for, and what it leaves to be done after it returns.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use cached_model::{CachedDb, fetch};
+use cached_model_servers::{Proxy, Redis};
+use futures_util::future::try_join_all;
+use sea_orm::DbErr;
+use tokio::time::sleep;
+
+use super::processes::Gate;
+use crate::stores::meter;
+use crate::stores::site::{Site, hosts};
+use crate::support::{Backend, Result};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis and PostgreSQL"]
+async fn a_slow_commit_is_seen_though_its_intent_was_lost() -> Result {
+    let redis = Redis::start();
+    let (site, network) = (Site::on(Backend::Postgres, redis.url()).await?, Proxy::start(redis.port()));
+    let writer = site.attach(site.patient().connect(format!("redis://{}", hosts([network.port()]))).await?).await?;
+    let (reader, gate) = (site.process().await?, Gate::shut(&site).await?);
+    let write = tokio::spawn(async move { meter::write_through_gate(&writer.db, 1, 1).await });
+    gate.until_met().await?;
+    redis.command(&["FLUSHALL"]);
+    assert_eq!(reader.warm(1).await?, 0);
+    network.set_delay(Duration::from_millis(200));
+    gate.open().await?;
+    write.await??;
+    assert_eq!(reader.read(1).await?, 1);
+    Ok(())
+}
+
+/// A quick commit does not wait for its intent to close, and relies on this instead.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis"]
+async fn nothing_is_computed_just_after_the_ledger_was_lost() -> Result {
+    let redis = Redis::start();
+    let site = Site::new(redis.url()).await?;
+    let process = site.process().await?;
+    for _ in 0..10 {
+        let lost = Instant::now();
+        redis.command(&["FLUSHALL"]);
+        let began = fetch(&process.db, "began", HOUR, async || Ok::<_, DbErr>(lost.elapsed())).await?;
+        assert!(began >= Duration::from_millis(10), "{began:?}");
+    }
+    assert_eq!(process.misses(), 10);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis"]
+async fn a_runtime_that_ends_with_a_write_leaves_no_intent_open() -> Result {
+    let site = Site::new(Redis::shared().url()).await?;
+    let (reader, writer) = (site.process().await?, site.start(site.patient().intent_ttl(HOUR)).await?);
+    for value in 1..=10 {
+        let writer = writer.clone();
+        let script = move || -> Result {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(async { writer.write(1, 0).await.and(writer.write(1, value).await) })
+        };
+        tokio::task::spawn_blocking(script).await??;
+        assert_eq!(reader.warm(1).await?, value);
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis"]
+async fn the_first_writers_after_a_calm_wait_out_its_long_window() -> Result {
+    let site = Site::new(Redis::shared().url()).await?;
+    for value in 1..=8 {
+        // A new ledger is as calm as one that has had a second without a wait.
+        let namespace = format!("{}:{value}", site.namespace);
+        let [writer, reader] = [(); 2].map(|()| site.start(site.patient().namespace(&namespace)));
+        let (writer, reader, is_done) = (writer.await?, reader.await?, AtomicBool::new(false));
+        let keep_reading = async {
+            while !is_done.load(SeqCst) {
+                reader.read(1).await.and(reader.read(2).await)?;
+                tokio::task::yield_now().await;
+            }
+            Result::Ok(())
+        };
+        let write = async |id| writer.write(id, value).await.and(reader.read(id).await);
+        let write_both = async {
+            writer.write(3, value).await?;
+            sleep(Duration::from_millis(50)).await;
+            let seen = tokio::try_join!(write(1), write(2));
+            is_done.store(true, SeqCst);
+            seen
+        };
+        assert_eq!(tokio::try_join!(keep_reading, write_both)?.1, (value, value));
+        assert!(reader.hits() > 0);
+    }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis and PostgreSQL"]
+async fn callers_share_a_body_while_a_write_commits() -> Result {
+    let (site, bodies) = (Site::on(Backend::Postgres, Redis::shared().url()).await?, AtomicUsize::new(0));
+    let report = async |db: &CachedDb| {
+        fetch(db, "report", HOUR, async || {
+            bodies.fetch_add(1, SeqCst);
+            let value = meter::uncached(db, 1).await;
+            sleep(Duration::from_millis(50)).await;
+            value
+        })
+        .await
+    };
+    let (process, gate) = (site.process().await?, Gate::shut(&site).await?);
+    report(&process.db).await?;
+    let db = process.db.clone();
+    let write = tokio::spawn(async move { meter::write_through_gate(&db, 1, 1).await });
+    gate.until_met().await?;
+    assert_eq!(try_join_all((0..50).map(|_| report(&process.db))).await?, [0; 50]);
+    assert!((2..10).contains(&bodies.load(SeqCst)), "{bodies:?}");
+    gate.open().await?;
+    write.await??;
+    assert_eq!(report(&process.db).await?, 1);
+    Ok(())
+}
