@@ -1,15 +1,14 @@
 //! The connection handle.
 
-use std::fmt::{self, Debug, Display};
-use std::pin::Pin;
+use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, StreamExt};
 use sea_orm::{
-    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseConnectionType, DbBackend, DbErr, EntityTrait, ExecResult,
-    IsolationLevel, QueryResult, Statement, StreamTrait, TransactionError, TransactionOptions, TransactionTrait, Value,
+    ConnectionTrait, DatabaseConnection, DatabaseConnectionType, DbBackend, DbErr, EntityTrait, ExecResult,
+    QueryResult, Statement, StreamTrait, TransactionOptions, Value,
 };
 
 use super::report;
@@ -132,37 +131,9 @@ impl CachedDb {
         self.connection.close().await
     }
 
-    /// Runs `callback` in a transaction, which commits if it returns `Ok`.
-    ///
-    /// # Errors
-    /// The callback's, or the database's.
-    pub async fn transaction_async<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> AsyncFnOnce(&'c CachedTransaction) -> Result<T, E> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        self.transaction_with_config_async(callback, None, None).await
-    }
-
-    /// As [`Self::transaction_async`], with an isolation level and an access mode.
-    ///
-    /// # Errors
-    /// The callback's, or the database's.
-    pub async fn transaction_with_config_async<F, T, E>(
-        &self,
-        callback: F,
-        isolation_level: Option<IsolationLevel>,
-        access_mode: Option<AccessMode>,
-    ) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> AsyncFnOnce(&'c CachedTransaction) -> Result<T, E> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
-        let result = callback(&transaction).await;
-        transaction.end(result).await
+    pub(super) async fn start(&self, options: TransactionOptions) -> Result<CachedTransaction, DbErr> {
+        let recorders = Recorder::around(self.recorder.as_ref());
+        CachedTransaction::begin_on(&self.cache, &self.connection, self.shared.as_ref(), recorders, options).await
     }
 
     /// The shared state, unless `sql` can go straight to the database.
@@ -285,54 +256,6 @@ impl StreamTrait for CachedDb {
             }
             Ok(self.connection.stream_raw(request.statement).await?.boxed())
         })
-    }
-}
-
-#[async_trait]
-impl TransactionTrait for CachedDb {
-    type Transaction = CachedTransaction;
-
-    async fn begin(&self) -> Result<CachedTransaction, DbErr> {
-        self.begin_with_options(TransactionOptions::default()).await
-    }
-
-    async fn begin_with_config(
-        &self,
-        isolation_level: Option<IsolationLevel>,
-        access_mode: Option<AccessMode>,
-    ) -> Result<CachedTransaction, DbErr> {
-        self.begin_with_options(TransactionOptions { isolation_level, access_mode, sqlite_transaction_mode: None })
-            .await
-    }
-
-    async fn begin_with_options(&self, options: TransactionOptions) -> Result<CachedTransaction, DbErr> {
-        let recorders = Recorder::around(self.recorder.as_ref());
-        CachedTransaction::begin_on(&self.cache, &self.connection, self.shared.as_ref(), recorders, options).await
-    }
-
-    async fn transaction<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> FnOnce(&'c CachedTransaction) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        self.transaction_with_config(callback, None, None).await
-    }
-
-    async fn transaction_with_config<F, T, E>(
-        &self,
-        callback: F,
-        isolation_level: Option<IsolationLevel>,
-        access_mode: Option<AccessMode>,
-    ) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> FnOnce(&'c CachedTransaction) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
-        let result = callback(&transaction).await;
-        transaction.end(result).await
     }
 }
 

@@ -1,6 +1,7 @@
 //! The connection and transaction that users hold. Every statement passes through here.
 
 mod autocommit;
+mod callbacks;
 mod carry;
 mod db;
 mod family;

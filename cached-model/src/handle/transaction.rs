@@ -1,7 +1,6 @@
 //! The transaction handle.
 
-use std::fmt::{self, Debug, Display};
-use std::pin::Pin;
+use std::fmt::{self, Debug};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,9 +8,8 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use sea_orm::{
-    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, DbErr, ExecResult, IsolationLevel,
-    QueryResult, Statement, StreamTrait, TransactionError, TransactionOptions, TransactionSession, TransactionTrait,
-    Value,
+    ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, DbErr, ExecResult, IsolationLevel,
+    QueryResult, Statement, StreamTrait, TransactionOptions, TransactionSession, TransactionTrait, Value,
 };
 
 use super::family::{Family, Level};
@@ -92,46 +90,17 @@ impl CachedTransaction {
         self.transaction.rollback().await
     }
 
-    /// Runs `callback` in a nested transaction, which commits if it returns `Ok`.
-    ///
-    /// # Errors
-    /// The callback's, or the database's.
-    pub async fn transaction_async<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> AsyncFnOnce(&'c Self) -> Result<T, E> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        self.transaction_with_config_async(callback, None, None).await
-    }
-
-    /// As [`Self::transaction_async`], with an isolation level and an access mode.
-    ///
-    /// # Errors
-    /// The callback's, or the database's.
-    pub async fn transaction_with_config_async<F, T, E>(
-        &self,
-        callback: F,
-        isolation_level: Option<IsolationLevel>,
-        access_mode: Option<AccessMode>,
-    ) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> AsyncFnOnce(&'c Self) -> Result<T, E> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
-        let result = callback(&transaction).await;
-        transaction.end(result).await
-    }
-
-    pub(super) async fn end<T, E: Display + Debug>(self, result: Result<T, E>) -> Result<T, TransactionError<E>> {
-        if result.is_ok() {
-            self.commit().await?
-        } else {
-            self.rollback().await?
-        }
-        result.map_err(TransactionError::Transaction)
+    /// Begins a nested transaction.
+    pub(super) async fn start(&self, options: TransactionOptions) -> Result<Self, DbErr> {
+        let cache = self.cache.clone();
+        let Some(family) = self.family() else {
+            return Ok(Self { cache, transaction: self.transaction.begin_with_options(options).await?, level: None });
+        };
+        let mut session = family.enter(&self.transaction).await;
+        let transaction = self.transaction.begin_with_options(options).await;
+        let transaction = transaction.inspect_err(|error| session.fail_to_nest(error))?;
+        session.nest();
+        Ok(Self { cache, transaction, level: Some(Level::of(Arc::clone(family))) })
     }
 
     fn family(&self) -> Option<&Arc<Family>> {
@@ -231,61 +200,6 @@ impl TransactionSession for CachedTransaction {
 
     async fn rollback(self) -> Result<(), DbErr> {
         self.rollback().await
-    }
-}
-
-#[async_trait]
-impl TransactionTrait for CachedTransaction {
-    type Transaction = Self;
-
-    async fn begin(&self) -> Result<Self, DbErr> {
-        self.begin_with_options(TransactionOptions::default()).await
-    }
-
-    async fn begin_with_config(
-        &self,
-        isolation_level: Option<IsolationLevel>,
-        access_mode: Option<AccessMode>,
-    ) -> Result<Self, DbErr> {
-        self.begin_with_options(TransactionOptions { isolation_level, access_mode, sqlite_transaction_mode: None })
-            .await
-    }
-
-    async fn begin_with_options(&self, options: TransactionOptions) -> Result<Self, DbErr> {
-        let cache = self.cache.clone();
-        let Some(family) = self.family() else {
-            return Ok(Self { cache, transaction: self.transaction.begin_with_options(options).await?, level: None });
-        };
-        let mut session = family.enter(&self.transaction).await;
-        let transaction = self.transaction.begin_with_options(options).await;
-        let transaction = transaction.inspect_err(|error| session.fail_to_nest(error))?;
-        session.nest();
-        Ok(Self { cache, transaction, level: Some(Level::of(Arc::clone(family))) })
-    }
-
-    async fn transaction<F, T, E>(&self, callback: F) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> FnOnce(&'c Self) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        self.transaction_with_config(callback, None, None).await
-    }
-
-    async fn transaction_with_config<F, T, E>(
-        &self,
-        callback: F,
-        isolation_level: Option<IsolationLevel>,
-        access_mode: Option<AccessMode>,
-    ) -> Result<T, TransactionError<E>>
-    where
-        F: for<'c> FnOnce(&'c Self) -> Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'c>> + Send,
-        T: Send,
-        E: Display + Debug + Send,
-    {
-        let transaction = self.begin_with_config(isolation_level, access_mode).await?;
-        let result = callback(&transaction).await;
-        transaction.end(result).await
     }
 }
 

@@ -6,6 +6,7 @@ mod local;
 mod mirror;
 mod outage;
 mod reading;
+mod recording;
 mod remote;
 mod replica;
 mod window;

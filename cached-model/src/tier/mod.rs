@@ -14,6 +14,9 @@ use crate::ledger::Witness;
 use crate::stats::Tally;
 use crate::value::AnyValue;
 
+/// What the allocator and the near tier's tables add to each item, in bytes.
+const OVERHEAD: usize = 384;
+
 /// Tells one call from every other in the process.
 #[derive(Clone, Copy)]
 pub(crate) struct NearKey<'a> {
@@ -51,7 +54,7 @@ impl Item {
     pub fn new(key: NearKey, computed: Computed, tally: Arc<Tally>) -> Arc<Self> {
         let Computed { value, encoded_bytes, witness, started, expires } = computed;
         // Pointers, padding and spare capacity make a decoded value about twice its encoding.
-        let weight = size_of::<Self>() + 128 + key.bytes.len() + size_of_val(&*witness.tags) + 2 * encoded_bytes;
+        let weight = size_of::<Self>() + OVERHEAD + key.bytes.len() + size_of_val(&*witness.tags) + 2 * encoded_bytes;
         let NearKey { hash, cache, owner, bytes } = key;
         let (key, weight, good_at) = (bytes.into(), weight as u64, started.into());
         Arc::new(Self { hash, cache, owner, key, weight, value, witness, expires, good_at, tally })
