@@ -1,7 +1,7 @@
 //! The moments around a commit: what a writer waits for, and what it leaves to be done after it returns.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use cached_model::{CachedDb, fetch};
@@ -73,28 +73,23 @@ async fn a_runtime_that_ends_with_a_write_leaves_no_intent_open() -> Result {
 #[ignore = "needs Redis"]
 async fn the_first_writers_after_a_calm_wait_out_its_long_window() -> Result {
     let site = Site::new(Redis::shared().url()).await?;
-    for value in 1..=8 {
+    for value in 1..=20 {
         // A new ledger is as calm as one that has had a second without a wait.
-        let namespace = format!("{}:{value}", site.namespace);
-        let [writer, reader] = [(); 2].map(|()| site.start(site.patient().namespace(&namespace)));
-        let (writer, reader, is_done) = (writer.await?, reader.await?, AtomicBool::new(false));
-        let keep_reading = async {
-            while !is_done.load(SeqCst) {
-                reader.read(1).await.and(reader.read(2).await)?;
-                tokio::task::yield_now().await;
-            }
-            Result::Ok(())
+        let start = || site.start(site.patient().namespace(format!("{}:{value}", site.namespace)));
+        let (writer, reader) = (start().await?, start().await?);
+        for _ in 0..10 {
+            reader.read(1).await.and(reader.read(2).await)?;
+        }
+        // Unseen for now, so that all there is to do within the window is to forget.
+        meter::write(&site.plain, 1, value).await.and(meter::write(&site.plain, 2, value).await)?;
+        meter::read_cache(&writer.db, 3).forget().await?;
+        sleep(Duration::from_millis(30)).await;
+        assert_eq!(reader.read(1).await?, value - 1);
+        let forget_and_read = async |id| {
+            meter::read_cache(&writer.db, id).forget().await?;
+            reader.read(id).await
         };
-        let write = async |id| writer.write(id, value).await.and(reader.read(id).await);
-        let write_both = async {
-            writer.write(3, value).await?;
-            sleep(Duration::from_millis(50)).await;
-            let seen = tokio::try_join!(write(1), write(2));
-            is_done.store(true, SeqCst);
-            seen
-        };
-        assert_eq!(tokio::try_join!(keep_reading, write_both)?.1, (value, value));
-        assert!(reader.hits() > 0);
+        assert_eq!(tokio::try_join!(forget_and_read(1), forget_and_read(2))?, (value, value));
     }
     Ok(())
 }
