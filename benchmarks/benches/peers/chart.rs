@@ -7,7 +7,7 @@ const ROWS: [&str; 5] = [
     "Warm hit, 1,000 rows as `Vec`",
     "Hit in Redis, near tier cold, 8 B",
     "Miss, 8 B",
-    "Zipf, 1% writes, 2 processes, 1 million keys",
+    "Zipf, 1% writes, 2 processes, 1 million keys, full at first",
 ];
 const AXIS: [&str; 7] = ["10 ns", "100 ns", "1 µs", "10 µs", "100 µs", "1 ms", "10 ms"];
 const LEFT: f64 = 130.0;

@@ -31,9 +31,21 @@ static WEIGHTS: LazyLock<Vec<f64>> = LazyLock::new(|| {
     (1..=KEYS).scan(0.0, running_total).collect()
 });
 
+/// What a worker is told to do.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Order {
+    Mix(Mix),
+    /// Reads its share of all the keys, once each.
+    Fill {
+        strategy: Strategy,
+        share: usize,
+        shares: usize,
+    },
+}
+
 /// One round to run.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Order {
+pub struct Mix {
     pub strategy: Strategy,
     pub write_percent: u8,
     pub start: SystemTime,
@@ -131,8 +143,16 @@ pub async fn serve(database_url: &str, redis_url: &str) -> Result {
 
     for line in io::stdin().lines() {
         let order: Order = serde_json::from_str(&line?)?;
-        thread::sleep(order.start.duration_since(SystemTime::now()).unwrap_or_default());
-        let tasks: Vec<_> = (0..TASKS).map(|_| tokio::spawn(work(process, order))).collect();
+        if let Order::Mix(mix) = order {
+            thread::sleep(mix.start.duration_since(SystemTime::now()).unwrap_or_default());
+        }
+        let start = |task| match order {
+            Order::Mix(mix) => tokio::spawn(work(process, mix)),
+            Order::Fill { strategy, share, shares } => {
+                tokio::spawn(fill(process, strategy, (share * TASKS + task..KEYS).step_by(shares * TASKS)))
+            }
+        };
+        let tasks: Vec<_> = (0..TASKS).map(start).collect();
         let mut log = Log::default();
         for task in tasks {
             log.merge(task.await??);
@@ -143,7 +163,18 @@ pub async fn serve(database_url: &str, redis_url: &str) -> Result {
     Ok(())
 }
 
-async fn work(process: &Process, order: Order) -> std::result::Result<Log, DbErr> {
+async fn fill(
+    process: &Process,
+    strategy: Strategy,
+    keys: impl Iterator<Item = usize>,
+) -> std::result::Result<Log, DbErr> {
+    for key in keys {
+        strategy.read(process, key as i32 + 1).await?;
+    }
+    Ok(Log::default())
+}
+
+async fn work(process: &Process, order: Mix) -> std::result::Result<Log, DbErr> {
     let now = || nanoseconds(SystemTime::now());
     let deadline = nanoseconds(order.start + order.length);
     let mut log = Log::default();
