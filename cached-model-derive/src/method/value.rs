@@ -42,5 +42,10 @@ fn without_parameters(output: &Type, signature: &Signature) -> Option<Type> {
             }
         }
     }
-    (!mentions(path.to_token_stream(), &is_parameter)).then_some(Type::Path(path))
+    // A name that takes arguments, as in `R<u8>`, is no parameter.
+    let mut unknown = path.clone();
+    if !unknown.path.segments.last()?.arguments.is_none() {
+        unknown.path.segments.pop();
+    }
+    (!mentions(unknown.to_token_stream(), &is_parameter)).then_some(Type::Path(path))
 }

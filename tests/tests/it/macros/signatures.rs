@@ -115,13 +115,20 @@ fn errors_are_not_cached_however_the_result_is_spelled() {
         runs.add();
         text.parse().map_err(std::io::Error::other)
     }
+    type R<T> = Fallible<T>;
+    #[cached(skip(runs))]
+    fn by_one_letter(text: &str, runs: &Runs) -> R<i32> {
+        runs.add();
+        text.parse().map_err(|_| text.to_owned())
+    }
 
-    let functions: [fn(&str, &Runs) -> Option<i32>; 5] = [
+    let functions: [fn(&str, &Runs) -> Option<i32>; 6] = [
         |text, runs| plain(text, runs).ok(),
         |text, runs| aliased(text, runs).ok(),
         |text, runs| with_a_cacheable_error(text, runs).ok(),
         |text, runs| generic(text, runs).ok(),
         |text, runs| of_io(text, runs).ok(),
+        |text, runs| by_one_letter(text, runs).ok(),
     ];
     for (index, function) in functions.into_iter().enumerate() {
         let runs = Runs::default();
