@@ -52,14 +52,14 @@ fn on_model(item: &DeriveInput, model: &DataStruct, errors: &mut Errors) -> Toke
             None => {}
         }
     }
-    let fields = model.fields.iter().filter_map(|field| field.ident.as_ref());
+    let write = expand::write_fields(model.fields.iter().filter_map(|field| field.ident.as_ref()));
     let primary_key = model.fields.iter().filter(|field| sea_orm(&field.attrs, "primary_key").is_some());
     let primary_key: Vec<&Ident> = primary_key.filter_map(|field| field.ident.as_ref()).collect();
     // The expanded format names its primary key in an enum instead.
     let record = if primary_key.is_empty() {
-        expand::record_by_columns(&name.to_token_stream())
+        expand::record_by_columns(&name.to_token_stream(), &write)
     } else {
-        expand::record_by_fields(name, &primary_key, fields)
+        expand::record_by_fields(name, &primary_key, &write)
     };
     let registration = expand::register(&declarations);
     quote!(#record #registration)

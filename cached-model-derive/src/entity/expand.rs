@@ -55,11 +55,20 @@ fn column(entity: &TokenStream, variant: &Ident) -> TokenStream {
     quote_spanned!(variant.span()=> <#entity as ::cached_model::__private::EntityTrait>::Column::#variant)
 }
 
-pub fn record_by_fields<'a>(
-    model: &Ident,
-    primary_key: &[&Ident],
-    fields: impl Iterator<Item = &'a Ident>,
-) -> TokenStream {
+/// Puts every field in a key, those that SeaORM ignores included.
+pub fn write_fields<'a>(fields: impl Iterator<Item = &'a Ident>) -> TokenStream {
+    quote! {
+        use ::cached_model::__private::fallbacks::*;
+        #((&&&::cached_model::__private::Field(&self.#fields)).write_key(key);)*
+    }
+}
+
+/// For a model whose fields are out of sight.
+pub fn write_columns() -> TokenStream {
+    quote!(key.columns_of(self);)
+}
+
+pub fn record_by_fields(model: &Ident, primary_key: &[&Ident], write: &TokenStream) -> TokenStream {
     quote! {
         #[automatically_derived]
         impl ::cached_model::Record for #model {
@@ -74,14 +83,13 @@ pub fn record_by_fields<'a>(
                 #(key.column(&self.#primary_key);)*
             }
             fn __write_fields(&self, key: &mut ::cached_model::__private::KeyWriter) {
-                use ::cached_model::__private::fallbacks::*;
-                #((&&&::cached_model::__private::Field(&self.#fields)).write_key(key);)*
+                #write
             }
         }
     }
 }
 
-pub fn record_by_columns(model: &TokenStream) -> TokenStream {
+pub fn record_by_columns(model: &TokenStream, write: &TokenStream) -> TokenStream {
     quote! {
         #[automatically_derived]
         impl ::cached_model::Record for #model {
@@ -92,7 +100,7 @@ pub fn record_by_columns(model: &TokenStream) -> TokenStream {
                 ::cached_model::__private::primary_key_of(self)
             }
             fn __write_fields(&self, key: &mut ::cached_model::__private::KeyWriter) {
-                key.columns_of(self);
+                #write
             }
         }
     }

@@ -32,7 +32,7 @@ pub fn watch(entities: &Entities) -> TokenStream {
     for entity in &entities.0 {
         let path = entity.path.to_token_stream();
         declarations.push(expand::watch(&path, attributes::timestamps(&entity.attributes, &mut errors)));
-        records.push(expand::record_by_columns(&entity.sibling("Model")));
+        records.push(expand::record_by_columns(&entity.sibling("Model"), &expand::write_columns()));
         for Relation { attributes, variant, parent } in &entity.relations {
             let Some(link) = Link::parse(attributes, &mut errors) else {
                 errors.at(variant, "this relation declares nothing: add `#[touch]` or `#[counter_cache(..)]`");

@@ -1,6 +1,7 @@
 //! What the macros accept, and what the code that they write does.
 
 mod connections;
+mod expanded;
 mod formats;
 mod keys;
 mod misuse;
