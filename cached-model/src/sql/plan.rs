@@ -130,7 +130,7 @@ impl<'a> Planner<'a> {
     fn statement(&mut self, statement: &Statement, tokens: &Tokens) -> Plan {
         let mut survey = Survey { planner: self, reach: Reach::default(), writes: 0, ctes: Vec::new() };
         let _ = statement.visit(&mut survey);
-        let Survey { reach, writes, .. } = survey;
+        let Survey { reach, writes, ctes, .. } = survey;
         let calls = self.schema.reach_of_calls(tokens.text);
         if let (Statement::Query(query), 0, true) = (statement, writes, calls.is_empty()) {
             return Plan::Read(Some(ReadPlan::of(query, self.schema)));
@@ -149,6 +149,8 @@ impl<'a> Planner<'a> {
             _ => None,
         }
         .unwrap_or_default();
+        // A query for its rows would read the CTE of that name instead of the table.
+        write.rows = write.rows.filter(|rows| !ctes.contains(&self.schema.tables[rows.table].name.to_lowercase()));
         write.rows = write.rows.filter(|rows| writes == 1 && self.schema.tables[rows.table].matters);
         if write.rows.is_none() {
             write.reach = self.schema.spread(reach);

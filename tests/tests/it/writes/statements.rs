@@ -46,6 +46,7 @@ const CASES: &[(&[Backend], &str, &[i64], bool)] = &[
     (ALL, "INSERT INTO shop_log (shop) VALUES (1)", &[], PRECISE),
     (ALL, "UPDATE shop_items SET shop_id = 2 WHERE id = 1; INSERT INTO shop_log (shop) VALUES (1)", &[1, 2], PRECISE),
     (STANDARD, "WITH s AS (SELECT 2 AS id) DELETE FROM shop_items WHERE shop_id IN (SELECT id FROM s)", &[2], PRECISE),
+    (STANDARD, "WITH shop_items AS (SELECT 3 AS id) DELETE FROM shop_items WHERE id IN (SELECT id FROM shop_items)", &[2], WIDE),
     (STANDARD, "UPDATE shop_items SET shop_id = 1 FROM shop_log l WHERE l.shop = shop_id", &[1, 2], PRECISE),
     (STANDARD, "INSERT INTO shop_items (shop_id, sku) VALUES (1, 'a'), (2, 'e') ON CONFLICT DO NOTHING", &[2], PRECISE),
     (STANDARD, "INSERT INTO shop_items (shop_id, sku) VALUES (2, 'a'), (2, 'e') ON CONFLICT (sku) DO UPDATE SET shop_id = excluded.shop_id", &[1, 2], PRECISE),
