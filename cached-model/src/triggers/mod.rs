@@ -33,7 +33,7 @@ use crate::schema::{Catalog, Schema};
 /// Creates the outbox and the triggers, or brings them up to date with the entities and the schema.
 ///
 /// Call it after migrations, or as the last step of one. It changes only objects whose names begin with
-/// `cached_model_`. If other processes have handles attached already, call
+/// `cached_model_` or `_cached_model_`. If other processes have handles attached already, call
 /// [`schema_changed`](crate::CachedDb::schema_changed) next, so that they leave the counting to the triggers.
 ///
 /// # Errors

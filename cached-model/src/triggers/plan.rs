@@ -79,7 +79,7 @@ impl Coverage {
         if tables.is_empty() {
             return Self::Current(Sources::of(schema));
         }
-        let tables = Vec::from_iter(tables.into_iter().filter(|name| !name.starts_with(PREFIX))).join("`, `");
+        let tables = Vec::from_iter(tables.into_iter().filter(|name| !sqlite::is_scratch(name))).join("`, `");
         let may_be_hidden = schema.backend == DbBackend::MySql && schema.own_objects.is_empty();
         let hint = if may_be_hidden { ", or grant TRIGGER so that they can be seen" } else { "" };
         Self::Outdated(format!(

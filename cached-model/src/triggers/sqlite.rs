@@ -97,8 +97,13 @@ fn rekeyings(schema: &Schema, table: &Table) -> Bodies {
     links.filter_map(|link| Some((link.counter()?, &link.to))).map(rekeying).collect()
 }
 
+/// The underscore hides it from `sea-orm-cli`, which would make of it an entity that does not compile.
 fn scratch_of(schema: &Schema, table: &Table) -> String {
-    format!("{PREFIX}{}_rivals", outbox::source(schema.backend, table))
+    format!("_{PREFIX}{}_rivals", outbox::source(schema.backend, table))
+}
+
+pub(super) fn is_scratch(name: &str) -> bool {
+    name.trim_start_matches('_').starts_with(PREFIX) && name.ends_with("_rivals")
 }
 
 /// REPLACE deletes rows without firing a trigger. So the rows that a write conflicts with are put aside before it,
@@ -142,7 +147,6 @@ fn replacements(schema: &Schema, table: &Table) -> Bodies {
 /// Drops the scratch tables that `wanted` has no trigger on, and creates those that are missing.
 pub(super) fn scratch_tables(schema: &Schema, wanted: &[Trigger]) -> Vec<String> {
     let is_wanted = |name: &str| wanted.iter().any(|trigger| trigger.table.0 == name);
-    let is_scratch = |name: &str| name.starts_with(PREFIX) && name.ends_with("_rivals");
     let surplus = schema.tables.iter().filter(|table| is_scratch(&table.name) && !is_wanted(&table.name));
     let missing = schema.tables.iter().filter(|table| table.is_watched).filter_map(|table| {
         let scratch =

@@ -16,7 +16,7 @@ const ADD_POST: &str = "INSERT INTO blog_posts (user_id) VALUES (1)";
 
 fn trigger_names(backend: Backend) -> &'static str {
     match backend {
-        Backend::Sqlite => "SELECT name FROM sqlite_master WHERE type = 'trigger' OR name LIKE 'cached_model%'",
+        Backend::Sqlite => "SELECT name FROM sqlite_master WHERE type = 'trigger' OR name LIKE '%cached_model%'",
         Backend::Postgres => {
             "SELECT tgname::text FROM pg_trigger WHERE NOT tgisinternal \
              UNION SELECT proname::text FROM pg_proc WHERE proname LIKE 'cached_model%'"
@@ -86,6 +86,15 @@ async fn a_running_process_follows_a_removal(backend: Backend) -> Result {
     .await?;
     world.write(ADD_POST).await?;
     world.assert_counters_are_exact().await
+}
+
+#[tokio::test]
+async fn the_entity_generator_is_shown_no_table_but_the_outbox() -> Result {
+    let world = world(Backend::Sqlite).await?;
+    // It skips names that begin with an underscore.
+    let shown = "SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'cached_model*'";
+    assert_eq!(rows(&world.bare, shown).await?, ["cached_model_outbox"]);
+    Ok(())
 }
 
 #[tokio::test]
