@@ -31,9 +31,13 @@ pub fn watch(entities: &Entities) -> TokenStream {
     let mut records = Vec::new();
     for entity in &entities.0 {
         let path = entity.path.to_token_stream();
+        let advice = "an entity takes `#[cached_model(timestamps)]`, and its relations go in braces after it";
+        refuse_others(&entity.attributes, &["cached_model"], advice, &mut errors);
         declarations.push(expand::watch(&path, attributes::timestamps(&entity.attributes, &mut errors)));
         records.push(expand::record_by_columns(&entity.sibling("Model"), &expand::write_columns()));
         for Relation { attributes, variant, parent } in &entity.relations {
+            let advice = "a relation takes `#[touch]` and `#[counter_cache(..)]`";
+            refuse_others(attributes, &["touch", "counter_cache"], advice, &mut errors);
             let Some(link) = Link::parse(attributes, &mut errors) else {
                 errors.at(variant, "this relation declares nothing: add `#[touch]` or `#[counter_cache(..)]`");
                 continue;
@@ -44,6 +48,15 @@ pub fn watch(entities: &Entities) -> TokenStream {
     }
     let registration = expand::register(&declarations);
     quote!(#errors #(#records)* #registration)
+}
+
+/// The compiler never sees these attributes, so a misspelt or misplaced one would do nothing, in silence.
+fn refuse_others(attributes: &[Attribute], known: &[&str], advice: &str, errors: &mut Errors) {
+    for path in attributes.iter().map(Attribute::path) {
+        if !(path.is_ident("doc") || known.iter().any(|name| path.is_ident(name))) {
+            errors.at(path, format!("`watch!` does not take this attribute here: {advice}"));
+        }
+    }
 }
 
 impl Entity {
