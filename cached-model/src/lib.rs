@@ -128,10 +128,55 @@ pub use cached_model_derive::CachedModel;
 /// assert_eq!(fibonacci(30), 832_040);
 /// assert_eq!(fibonacci_cache(29).peek(), Some(514_229));
 /// ```
+///
+/// A trait's `impl` has no room for the sibling. There, and for a model of another crate, cache a free function.
+///
+/// ```
+/// use cached_model::{CachedDb, cached};
+/// use sea_orm::entity::prelude::*;
+/// # #[derive(Clone, Debug, PartialEq, DeriveEntityModel, cached_model::CachedModel)]
+/// # #[sea_orm(table_name = "users")]
+/// # pub struct Model { #[sea_orm(primary_key)] pub id: i32, pub team_id: i32 }
+/// # #[derive(Copy, Clone, Debug, EnumIter, DeriveRelation)] pub enum Relation {}
+/// # impl ActiveModelBehavior for ActiveModel {}
+///
+/// #[cached]
+/// async fn team_size(db: &CachedDb, team_id: i32) -> Result<u64, DbErr> {
+///     Entity::find().filter(Column::TeamId.eq(team_id)).count(db).await
+/// }
+///
+/// async fn refresh(db: &CachedDb, user: &Model) -> Result<u64, DbErr> {
+///     team_size_cache(db, user.team_id).force().await
+/// }
+/// # fn main() {}
+/// ```
 pub use cached_model_derive::cached;
 /// Does what [`CachedModel`] does, from another file of the same crate, for entities that are regenerated.
 ///
-/// ```text
+/// Each relation names a variant of the entity's `Relation` enum, and then its parent. In the dense format, methods
+/// of `Model` can be cached, but those of `ModelEx` need the derive.
+///
+/// ```
+/// # mod user {
+/// #     use sea_orm::entity::prelude::*;
+/// #     #[sea_orm::model]
+/// #     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+/// #     #[sea_orm(table_name = "users")]
+/// #     pub struct Model { #[sea_orm(primary_key)] pub id: i32, pub posts_count: i32, pub updated_at: DateTimeUtc }
+/// #     impl ActiveModelBehavior for ActiveModel {}
+/// # }
+/// # mod post {
+/// #     use sea_orm::entity::prelude::*;
+/// #     #[sea_orm::model]
+/// #     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+/// #     #[sea_orm(table_name = "posts")]
+/// #     pub struct Model {
+/// #         #[sea_orm(primary_key)] pub id: i32,
+/// #         pub user_id: i32,
+/// #         #[sea_orm(belongs_to, from = "user_id", to = "id")] pub user: BelongsTo<super::user::Entity>,
+/// #     }
+/// #     impl ActiveModelBehavior for ActiveModel {}
+/// # }
 /// cached_model::watch! {
 ///     #[cached_model(timestamps)]
 ///     user::Entity,
@@ -141,6 +186,7 @@ pub use cached_model_derive::cached;
 ///         User => user::Entity,
 ///     },
 /// }
+/// # fn main() {}
 /// ```
 pub use cached_model_derive::watch;
 pub use data::{Counter, List, stored_count};
