@@ -53,7 +53,13 @@ impl Schema {
 
     /// The reach of SQL, judged by its words.
     pub fn reach_of_text(&self, sql: &str) -> Reach {
-        let mut reach = self.scan(&words::split(&sql.to_lowercase()));
+        let lowercase = sql.to_lowercase();
+        let words = words::split(&lowercase);
+        // PostgreSQL's `U&"t\0061gs"` may name any table.
+        if lowercase.contains("u&\"") && (0..words.len()).any(|at| verb(&words, at).is_some()) {
+            return self.reach_of_anything();
+        }
+        let mut reach = self.scan(&words);
         reach.merge(&self.reach_of_calls(sql));
         self.spread(reach)
     }

@@ -128,7 +128,9 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn parse(&self, max_depth: usize) -> Option<Statement> {
-        if self.longest_chain() > max_depth.saturating_mul(CHAIN_PER_DEPTH) {
+        // The parser would take PostgreSQL's `U&"n\0061me"` for an operator and some other name.
+        let has_escaped_name = self.text.contains("U&\"") || self.text.contains("u&\"");
+        if has_escaped_name || self.longest_chain() > max_depth.saturating_mul(CHAIN_PER_DEPTH) {
             return None;
         }
         let parser = Parser::new(dialect(self.backend)).with_recursion_limit(max_depth);

@@ -227,3 +227,14 @@ async fn an_opaque_read_is_cached_only_if_declared(backend: Backend) -> Result {
     assert!(matches!(&status, Status::Uncacheable(why) if why.contains("unwatched")), "{status:?}");
     Ok(())
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_column_with_an_escaped_name_is_never_stale() -> Result {
+    let world = World::new(Backend::Postgres).await?;
+    let query = Sql::new(r#"SELECT U&"vi\0065ws" FROM blog_posts WHERE id = 1"#);
+    assert_eq!(cached_rows(&world.db, &query).await?, ["0"]);
+    world.write(EDIT_OF_ANNS).await?;
+    assert_eq!(cached_rows(&world.db, &query).await?, ["5"]);
+    Ok(())
+}

@@ -62,6 +62,7 @@ const CASES: &[(&[Backend], &str, &[i64], bool)] = &[
     (&[Postgres], "WITH gone AS (DELETE FROM shop_items WHERE id = 3 RETURNING id) SELECT * FROM gone", &[2], WIDE),
     (&[Postgres], "MERGE INTO shop_items i USING (SELECT 3 AS id) s ON i.id = s.id WHEN MATCHED THEN DELETE", &[2], WIDE),
     (&[Postgres], "DO $$ BEGIN DELETE FROM shop_items WHERE id = 3; END $$", &[2], WIDE),
+    (&[Postgres], r#"DELETE FROM U&"shop_\0069tems" WHERE id = 3"#, &[2], WIDE),
     (&[Postgres], "EXPLAIN ANALYZE DELETE FROM shop_items WHERE id = 3", &[2], WIDE),
     (&[Postgres], "TRUNCATE shop_makers CASCADE", &[1, 2, 3], WIDE),
     (&[Postgres], "TRUNCATE TABLE shop_notes", &[1], PRECISE),
