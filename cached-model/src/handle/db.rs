@@ -28,6 +28,15 @@ use crate::write::{Method, Request, Response};
 ///
 /// Use it wherever SeaORM takes a connection. Statements give the same rows, counts and errors as on the
 /// [`DatabaseConnection`] inside. Clones are cheap, and share its pool.
+///
+/// ```no_run
+/// # async fn start(connection: sea_orm::DatabaseConnection) -> Result<(), sea_orm::DbErr> {
+/// use sea_orm::ConnectionTrait;
+///
+/// let db = cached_model::Cache::memory().attach(connection).await?;
+/// db.execute_unprepared("DELETE FROM posts WHERE is_spam").await?;
+/// # Ok(()) }
+/// ```
 pub struct CachedDb {
     cache: Cache,
     connection: DatabaseConnection,

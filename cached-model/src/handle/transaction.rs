@@ -30,6 +30,16 @@ use crate::write::{Connection, Method, Request, Response, Scope, Touching};
 ///
 /// Cached methods that are given one run their bodies and store nothing. Its touches and its invalidation wait for
 /// the outermost commit.
+///
+/// ```no_run
+/// # async fn purge(db: &cached_model::CachedDb) -> Result<(), sea_orm::DbErr> {
+/// use sea_orm::{ConnectionTrait, TransactionTrait};
+///
+/// let transaction = db.begin().await?;
+/// transaction.execute_unprepared("DELETE FROM posts WHERE is_spam").await?;
+/// transaction.commit().await
+/// # }
+/// ```
 pub struct CachedTransaction {
     cache: Cache,
     transaction: DatabaseTransaction,

@@ -21,6 +21,16 @@ use crate::value::{AnyValue, Cacheable, Codec};
 /// One cache entry, and the body that computes it. Nothing happens until one of its methods is called.
 ///
 /// `#[cached]` gives each method a sibling, `<method>_cache`, that takes the same arguments and returns this.
+///
+/// ```no_run
+/// # use cached_model::{CachedDb, cached};
+/// # use sea_orm::DbErr;
+/// # #[cached] async fn score(db: &CachedDb, player: i32) -> Result<u64, DbErr> { Ok(0) }
+/// # async fn refresh(db: &CachedDb) -> Result<(), DbErr> {
+/// let before: Option<u64> = score_cache(db, 7).peek().await;
+/// let after: u64 = score_cache(db, 7).force().await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "an entry does nothing until it is fetched, forced, forgotten or peeked at"]
 pub struct Entry<'a, T, F> {
     pub(super) call: Call<'a>,

@@ -195,7 +195,7 @@ impl Schema {
     }
 
     fn add_foreign_key(&mut self, parts: &[ForeignKeyPart]) -> Option<()> {
-        let ForeignKeyPart { place, parent, on_delete, on_update, .. } = &parts[0];
+        let ForeignKeyPart { place, parent, on_delete, on_update, is_deferrable, .. } = &parts[0];
         let (child, parent) = (self.id_at(place)?, self.id_at(parent)?);
         let from = self.column_ids(child, parts.iter().map(|part| &part.from))?;
         let to = self.column_ids(parent, parts.iter().map(|part| &part.to))?;
@@ -205,6 +205,7 @@ impl Schema {
             to,
             on_delete: *on_delete,
             on_update: *on_update,
+            is_deferrable: *is_deferrable,
         });
         Some(())
     }

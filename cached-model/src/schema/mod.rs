@@ -87,6 +87,17 @@ impl Schema {
         std::iter::successors(Some(&self.tables[table]), parent).take(self.tables.len())
     }
 
+    /// The foreign keys that the database has along `link`.
+    pub fn foreign_keys<'a>(&'a self, link: &'a Link) -> impl Iterator<Item = &'a ForeignKey> {
+        self.tables[link.parent].referrers.iter().filter(|key| key.child == link.child && key.from == link.from)
+    }
+
+    /// The counters whose children may be written before their parent, with their links.
+    pub fn deferrable_counters(&self) -> impl Iterator<Item = (ColumnId, &Link)> {
+        let links = self.links.iter().filter(|link| self.foreign_keys(link).any(|key| key.is_deferrable));
+        links.filter_map(|link| Some((link.counter()?, link)))
+    }
+
     /// Whether the user defined a function or procedure of this name that may read or write tables.
     pub fn is_routine(&self, name: &str) -> bool {
         self.routines.contains_key(&*words::lowercase(name))

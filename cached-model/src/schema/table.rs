@@ -163,6 +163,7 @@ pub(crate) struct ForeignKey {
     pub to: Vec<ColumnId>,
     pub on_delete: Action,
     pub on_update: Action,
+    pub is_deferrable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -100,6 +100,8 @@ impl Script {
             ["create" | "alter" | "drop" | "rename" | "grant" | "revoke" | "comment" | "refresh", ..]
             | ["attach" | "detach", ..] => {
                 self.changes_schema = true;
+                // PostgreSQL's CREATE TABLE AS runs a query, which may write.
+                self.writes |= words.windows(2).any(|pair| pair == ["as", "with"]) && has_verb(words);
                 self.may_commit |= is_mysql && !words.iter().take(4).any(|word| *word == "temporary");
             }
             ["truncate" | "copy" | "load", ..] => {

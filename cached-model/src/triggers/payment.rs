@@ -223,6 +223,5 @@ pub(super) fn recount(schema: &Schema, table: &Table, counter: ColumnId, conditi
 
 /// Whether a foreign key rewrites the children along `link` when their parent's key changes.
 pub(super) fn is_rekeyed(schema: &Schema, link: &Link) -> bool {
-    let mut keys = schema.tables[link.parent].referrers.iter();
-    keys.any(|key| key.child == link.child && key.from == link.from && key.on_update != Action::Refuse)
+    schema.foreign_keys(link).any(|key| key.on_update != Action::Refuse)
 }

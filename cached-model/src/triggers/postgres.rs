@@ -104,7 +104,28 @@ fn function(relation: &str, statements: impl IntoIterator<Item = String>) -> Str
 fn arrivals(schema: &Schema, table: &Table, relation: &str, delta: i64) -> String {
     let rows = Rows::all_of(relation);
     let noted = note(schema, Fact::Changed, table, "NULL", &[rows.tracked(schema, table)]);
-    function(relation, [noted, pay(schema, table, claims::of_arrivals(schema, table, &rows, delta), delta < 0)])
+    let paid = pay(schema, table, claims::of_arrivals(schema, table, &rows, delta), delta < 0);
+    function(relation, [noted, paid].into_iter().chain(note_orphans(schema, table).filter(|_| delta > 0)))
+}
+
+/// Has the carrier count the children that came before their parents.
+fn note_orphans(schema: &Schema, child: &Table) -> impl Iterator<Item = String> {
+    schema.deferrable_counters().filter(|(_, link)| link.child == child.id).map(|(_, link)| {
+        let (parent, orphans) = (&schema.tables[link.parent], without_parent(schema, link, Rows::all_of(NEW)));
+        let keys = match link.to == parent.primary_key {
+            true => orphans.listed(schema, child, link.from.iter().copied()),
+            false => orphans.unlisted(),
+        };
+        note(schema, Fact::OwedCount, parent, "NULL", &[keys])
+    })
+}
+
+/// Those of `children` that refer along `link` to a parent that is not there.
+fn without_parent(schema: &Schema, link: &Link, children: Rows) -> Rows {
+    let key = children.values(&schema.tables[link.child], &link.from);
+    let found = children.join(schema, &key, &schema.tables[link.parent], &link.to);
+    let found = Rows { from: found.from[1..].to_vec(), ..found }.select(schema, "1");
+    children.when(format!("({}) IS NOT NULL", key.join(", "))).when(format!("NOT EXISTS ({found})"))
 }
 
 fn updates(schema: &Schema, table: &Table) -> String {
@@ -137,6 +158,7 @@ fn updates(schema: &Schema, table: &Table) -> String {
     };
     let mut moves = vec![pay(schema, table, claims::of_moves(schema, table, [&old, &new], moved), false)];
     moves.extend(claims::links(schema, table).into_iter().filter_map(|link| after_rekeying(schema, link)));
+    moves.extend(note_orphans(schema, table));
     let edits = pay(schema, table, claims::of_edits(schema, table, &new), false);
     let statements = [
         format!("BEGIN {compare};\nEXCEPTION WHEN undefined_column THEN {without_column};\nEND"),
@@ -157,10 +179,7 @@ fn after_rekeying(schema: &Schema, link: &Link) -> Option<String> {
     let key = Rows::all_of(OLD).values(child, &link.from);
     let keys_in = |relation| Rows::all_of(relation).select(schema, &key.join(", "));
     let only_in = |one, other| Rows::all_of(&format!("({} EXCEPT {})", keys_in(one), keys_in(other)));
-    let is_set = format!("({}) IS NOT NULL", key.join(", "));
-    let found = Rows::all_of(OLD).join(schema, &key, parent, &link.to);
-    let found = Rows { from: found.from[1..].to_vec(), ..found }.select(schema, "1");
-    let left = only_in(OLD, NEW).when(&is_set).when(format!("NOT EXISTS ({found})")).select(schema, "1");
+    let left = without_parent(schema, link, only_in(OLD, NEW)).select(schema, "1");
     let own = Rows::one(&name_of(schema, parent)).values(parent, &link.to).join(", ");
     let recount = recount(schema, parent, counter, &format!("({own}) IN ({})", keys_in(NEW)));
     Some(format!("IF EXISTS ({left}) THEN {}; END IF", replanned(&recount)))

@@ -65,8 +65,11 @@ fn writes(schema: &Schema, table: &Table) -> Bodies {
     let is_moved = differs(schema, table, claims::ties(schema, table));
     let is_edited = format!("{} AND NOT {is_moved}", differs(schema, table, claims::edited(schema, table)));
     let ties: Vec<_> = claims::ties(schema, table).collect();
+    let mut inserted = arrival(schema, table, "NEW", 1);
+    let awaited = schema.deferrable_counters().filter(|(_, link)| link.parent == table.id);
+    inserted.extend(awaited.map(|(counter, link)| recount_new(schema, table, counter, &link.to)));
     vec![
-        ("AFTER INSERT".into(), body(None, arrival(schema, table, "NEW", 1))),
+        ("AFTER INSERT".into(), body(None, inserted)),
         ("AFTER DELETE".into(), body(None, arrival(schema, table, "OLD", -1))),
         ("AFTER UPDATE".into(), body(None, noted)),
         ("AFTER UPDATE".into(), body(Some(is_edited), pay(schema, table, claims::of_edits(schema, table, &new)))),
@@ -90,11 +93,15 @@ fn on_update(time: &str, table: &Table, columns: &[ColumnId]) -> String {
 fn rekeyings(schema: &Schema, table: &Table) -> Bodies {
     let links = schema.links.iter().filter(|link| link.parent == table.id && is_rekeyed(schema, link));
     let rekeying = |(counter, by): (ColumnId, &Vec<ColumnId>)| {
-        let own = equal(&Rows::one(&table.sql).values(table, by), &Rows::one("NEW").values(table, by));
         let when = Some(differs(schema, table, by.iter().copied()));
-        (on_update("AFTER", table, by), body(when, vec![recount(schema, table, counter, &own)]))
+        (on_update("AFTER", table, by), body(when, vec![recount_new(schema, table, counter, by)]))
     };
     links.filter_map(|link| Some((link.counter()?, &link.to))).map(rekeying).collect()
+}
+
+fn recount_new(schema: &Schema, table: &Table, counter: ColumnId, by: &[ColumnId]) -> String {
+    let own = equal(&Rows::one(&table.sql).values(table, by), &Rows::one("NEW").values(table, by));
+    recount(schema, table, counter, &own)
 }
 
 /// The underscore hides it from `sea-orm-cli`, which would make of it an entity that does not compile.

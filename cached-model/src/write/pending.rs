@@ -14,6 +14,8 @@ pub(crate) struct Pending {
     pub(super) miscounted: BTreeSet<(TableId, ColumnId)>,
     /// The tables in which a counter is behind.
     counted: BTreeSet<TableId>,
+    /// The tables whose counters were paid before the commit.
+    pub(super) paid: BTreeSet<TableId>,
     /// The parents that were locked ahead of their children.
     pub(super) locked: BTreeSet<(Parents, Key)>,
     /// The tables whose counters may be newer than the transaction's snapshot of their children.
@@ -126,6 +128,6 @@ impl Pending {
     }
 
     pub(super) fn mark_counted(&mut self) {
-        self.counted.clear();
+        self.paid.append(&mut self.counted);
     }
 }

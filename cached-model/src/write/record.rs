@@ -68,6 +68,14 @@ impl Work<'_> {
             }
         }
         let schema = self.schema;
+        // Its children may have come first, and been paid for when it was not there.
+        if let (None, Some(new), true) = (old, new, self.pending.paid.contains(&table.id)) {
+            for (counter, link) in schema.deferrable_counters().filter(|(_, link)| link.parent == table.id) {
+                if let Some(key) = key_in(new, &link.to) {
+                    self.pending.count(Parents::of(schema, link), key, counter, None);
+                }
+            }
+        }
         for link in table.links.iter().map(|&id| &schema.links[id]) {
             let stays = old.zip(new).is_some_and(|(old, new)| link.from.iter().all(|&id| old[id] == new[id]));
             let sides = if stays { [(new, 0), (None, 0)] } else { [(old, -1), (new, 1)] };

@@ -90,6 +90,7 @@ pub(super) struct ForeignKeyPart {
     pub to: String,
     pub on_delete: Action,
     pub on_update: Action,
+    pub is_deferrable: bool,
 }
 
 /// SQL that the database runs by itself.
@@ -163,6 +164,7 @@ impl Catalog {
             to: row.text(),
             on_delete: row.action(),
             on_update: row.action(),
+            is_deferrable: row.flag(),
         });
         let programs = records(db, queries.programs, |row| Program {
             sort: row.sort(),

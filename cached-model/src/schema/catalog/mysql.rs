@@ -24,7 +24,8 @@ pub const QUERIES: Queries = Queries {
         FROM information_schema.statistics WHERE table_schema $user_schemas AND non_unique = 0
         ORDER BY 1, 2, 3, seq_in_index",
     foreign_keys: "SELECT k.table_schema, k.table_name, k.constraint_name, k.column_name,
-            k.referenced_table_schema, k.referenced_table_name, k.referenced_column_name, r.delete_rule, r.update_rule
+            k.referenced_table_schema, k.referenced_table_name, k.referenced_column_name, r.delete_rule, r.update_rule,
+            0
         FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r
         ON r.constraint_schema = k.table_schema AND r.table_name = k.table_name AND r.constraint_name = k.constraint_name
         WHERE k.table_schema $user_schemas AND r.constraint_schema $user_schemas

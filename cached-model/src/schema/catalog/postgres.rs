@@ -43,7 +43,7 @@ pub const QUERIES: Queries = Queries {
     foreign_keys: "SELECT n.nspname::text, c.relname::text, f.oid::text, a.attname::text,
             pn.nspname::text, p.relname::text, pa.attname::text,
             CASE WHEN to_jsonb(f) ->> 'confdelsetcols' IS NULL THEN f.confdeltype::text ELSE 'd' END,
-            f.confupdtype::text
+            f.confupdtype::text, f.condeferrable::text
         FROM pg_constraint f CROSS JOIN generate_subscripts(f.conkey, 1) k(at)
         JOIN pg_class c ON c.oid = f.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace
         JOIN pg_class p ON p.oid = f.confrelid JOIN pg_namespace pn ON pn.oid = p.relnamespace

@@ -25,7 +25,8 @@ pub const QUERIES: Queries = Queries {
         WHERE i.`unique` AND i.origin <> 'pk' AND c.key ORDER BY 2, 3, 6",
     foreign_keys: "SELECT 'main', t.name, k.id, k.`from`, 'main', k.`table`,
             COALESCE(k.`to`, (SELECT name FROM pragma_table_xinfo(k.`table`) WHERE pk = k.seq + 1)),
-            k.on_delete, k.on_update
+            k.on_delete, k.on_update,
+            t.sql LIKE '%DEFERRED%'
         FROM (SELECT * FROM sqlite_master WHERE type = 'table' AND rootpage > 0) t, pragma_foreign_key_list(t.name) k
         ORDER BY t.name, k.id, k.seq",
     programs: "SELECT 'trigger', 'main', tbl_name, substr(sql, instr(upper(sql), 'BEGIN'))

@@ -1,6 +1,7 @@
 //! The write paths that are hard to get right, beside a bare connection.
 
 mod concurrency;
+mod deferred;
 mod keys;
 mod raw_transactions;
 mod schema_changes;
