@@ -112,7 +112,8 @@ impl Schema {
             let verbs = || (0..statement.len()).filter_map(|at| verb(statement, at));
             let Some(least) = verbs().max() else { continue };
             let updates = statement.contains(&"set") || statement.contains(&"duplicate");
-            for table in self.named_in(statement) {
+            let named: BTreeMap<_, _> = self.named_in(statement).map(|table| (table.id, table)).collect();
+            for table in named.into_values() {
                 let is_assigned = |column: ColumnId| updates && words::assigns(statement, &table.columns[column].name);
                 reach.add(table.id, least.max(self.extent_of_update(table, is_assigned)));
             }

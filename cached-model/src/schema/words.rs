@@ -57,12 +57,14 @@ pub(crate) fn called(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn assigns(words: &[&str], column: &str) -> bool {
     const BEFORE_COMPARISON: [&str; 9] = ["where", "and", "or", "on", "when", "if", "elsif", "not", "("];
     let is_target = |at: usize| {
+        if !matches!(words.get(at + 1), Some(&("=" | ":"))) {
+            return false;
+        }
         let mut before = &words[..at];
         while let [rest @ .., _, "."] = before {
             before = rest;
         }
-        matches!(words.get(at + 1), Some(&("=" | ":")))
-            && before.last().is_none_or(|word| !BEFORE_COMPARISON.contains(word))
+        before.last().is_none_or(|word| !BEFORE_COMPARISON.contains(word))
     };
     let has_list = words.windows(2).any(|pair| matches!(pair, ["set", "("] | ["into", "new"]));
     let column = lowercase(column);

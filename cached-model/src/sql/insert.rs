@@ -2,8 +2,8 @@
 
 use sea_orm::DbBackend;
 use sqlparser::ast::{
-    Assignment, ConflictTarget, Expr, Insert, OnConflict, OnConflictAction, OnInsert, SetExpr, SqliteOnConflict,
-    TableObject,
+    Assignment, BinaryOperator, ConflictTarget, Expr, Insert, OnConflict, OnConflictAction, OnInsert, SetExpr,
+    SqliteOnConflict, TableObject,
 };
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
@@ -22,7 +22,7 @@ pub(crate) struct Insertion {
     /// The tracked auto-increment column, if the statement leaves it out.
     pub numbered: Option<ColumnId>,
     pub conflict: Conflict,
-    /// For each row of VALUES, a condition that finds every row it can run into.
+    /// For each row of VALUES, a condition that finds every row it can run into, and afterwards the row itself.
     pub rivals: Option<Vec<Fragment>>,
 }
 
@@ -118,11 +118,14 @@ pub(super) fn plan(planner: &mut Planner, insert: &Insert, tokens: &Tokens) -> O
         None => (numbered == Some(id)).then_some(Constant::Literal(Cell::Null)),
     };
     let constants = |row: &Vec<&Expr>| (0..table.tracked).map(|id| constant(row, id)).collect();
-    let rivals =
-        values.as_ref().filter(|_| !matches!(conflict, Conflict::Fail) && !table.alters_keys).and_then(|rows| {
-            let keys = contested?;
-            rows.iter().map(|row| rivals_of(&target, &keys, &listed, row)).collect()
-        });
+    let computes_key = |row: &Vec<&Expr>| table.primary_key.iter().any(|&id| constant(row, id).is_none());
+    let are_sought = |rows: &&Vec<_>| {
+        !matches!(conflict, Conflict::Fail) || (schema.backend == DbBackend::MySql && rows.iter().any(computes_key))
+    };
+    let rivals = values.as_ref().filter(|rows| !table.alters_keys && are_sought(rows)).and_then(|rows| {
+        let keys = contested?;
+        rows.iter().map(|row| rivals_of(&target, &keys, &listed, row)).collect()
+    });
     let insertion = Insertion {
         rows: values.as_ref().map(|rows| rows.iter().map(constants).collect()),
         numbered,
@@ -181,6 +184,9 @@ fn is_fixed(expr: &Expr) -> bool {
         Expr::Value(_) | Expr::TypedString(_) => true,
         Expr::Cast { expr, .. } | Expr::Nested(expr) => is_fixed(expr),
         Expr::UnaryOp { expr, .. } => matches!(**expr, Expr::Value(_)),
+        Expr::BinaryOp { left, op: BinaryOperator::Plus | BinaryOperator::Minus | BinaryOperator::Multiply, right } => {
+            is_fixed(left) && is_fixed(right)
+        }
         _ => false,
     }
 }
@@ -207,6 +213,6 @@ fn stamp_update(target: &Target, list: &[Assignment], tokens: &Tokens) -> Option
     let stamp = target.stamp(list)?;
     Some(match target.schema.backend {
         DbBackend::MySql => (tokens.end_before(tokens.find(0, &[Keyword::RETURNING])), format!(", {stamp}")),
-        _ => (tokens.end_before(tokens.find(0, &[Keyword::SET]) + 1), format!(" {stamp},")),
+        _ => (tokens.end_of_set()?, format!(" {stamp},")),
     })
 }

@@ -20,7 +20,7 @@ pub(crate) use self::compose::{Fragment, Sql, column_list, true_count};
 pub(crate) use self::constant::Constant;
 pub(crate) use self::insert::{Conflict, Insertion};
 pub(crate) use self::plan::{Analysis, Plan, Write};
-pub(crate) use self::rows::{Assignments, Filter, Returning, RowWrite, Verb};
+pub(crate) use self::rows::{Assignments, Filter, Part, Returning, RowWrite, Verb};
 pub(crate) use self::script::{Boundary, Savepoint, Script, changes_session_by_call, may_call_set_config};
 pub(crate) use self::version::next_version;
 use crate::schema::Schema;

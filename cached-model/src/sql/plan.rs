@@ -9,10 +9,11 @@ use sqlparser::ast::{
 };
 
 use super::reads::ReadPlan;
-use super::rows::{self, RowWrite};
+use super::rows::{self, Part, RowWrite};
 use super::script::{self, Savepoint, Script};
 use super::tokens::Tokens;
 use super::{Limits, insert};
+use crate::entity::LinkEffect;
 use crate::schema::{Extent, Reach, Schema, Table, TableId, words};
 
 #[derive(Debug)]
@@ -42,6 +43,10 @@ pub(crate) struct Write {
     pub stamped: Option<String>,
     /// How to learn its rows, if that is possible.
     pub rows: Option<RowWrite>,
+    /// Without `rows`, what it does to each of the tables that it joins.
+    pub parts: Vec<Part>,
+    /// Without `rows`, the tables to search afterwards for the rows that it changed.
+    pub traced: Vec<TableId>,
     /// What it may change apart from those rows.
     pub reach: Reach,
     /// The tables that it truncates.
@@ -87,11 +92,11 @@ impl<'a> Planner<'a> {
         match &words[..] {
             [words] if let Some(savepoint) = Savepoint::of(words) => Plan::Savepoint(savepoint),
             [words] if script::is_about_rows(words) || words.first() == Some(&"truncate") => {
-                match tokens.parse(self.limits.depth) {
-                    Some(Statement::Truncate(truncate)) => self.truncate(&truncate, script),
-                    Some(statement) => self.statement(&statement, &tokens),
-                    None => self.by_words(statements[0]),
-                }
+                let plan = tokens.parse(self.limits.depth, |statement| match statement {
+                    Statement::Truncate(truncate) => self.truncate(&truncate, script),
+                    statement => self.statement(&statement, &tokens),
+                });
+                plan.unwrap_or_else(|| self.by_words(statements[0]))
             }
             [_, _, ..] if words.iter().all(|words| script::is_about_rows(words)) => {
                 let is_write = |sql: &&&str| !matches!(self.plan(sql), Plan::Read(_) | Plan::Unwatched);
@@ -152,9 +157,22 @@ impl<'a> Planner<'a> {
         write.rows = write.rows.filter(|rows| writes == 1 && self.schema.tables[rows.table].matters);
         if write.rows.is_none() {
             write.reach = self.schema.spread(reach);
+            write.traced = write.reach.tables.keys().copied().filter(|&id| self.should_trace(id, &calls)).collect();
         }
         write.reach.merge(&calls);
         if write.rows.is_none() && write.reach.is_empty() { Plan::Unwatched } else { Plan::Write(Box::new(write)) }
+    }
+
+    fn should_trace(&self, id: TableId, calls: &Reach) -> bool {
+        let (schema, table) = (self.schema, &self.schema.tables[id]);
+        // PostgreSQL refuses to truncate a table on which a cursor is open.
+        let may_truncate = |reach: &Reach| reach.is_unbounded || reach.tables.get(&id) == Some(&Extent::Removes);
+        let triggers = schema.tables.iter().filter(|table| table.has_triggers).map(|table| &table.side_writes);
+        schema.backend == DbBackend::Postgres
+            && table.is_inspectable
+            && !table.is_triggered
+            && moves_a_version(schema, id)
+            && !triggers.chain([calls]).any(may_truncate)
     }
 
     fn truncate(&mut self, truncate: &Truncate, script: Script) -> Plan {
@@ -188,6 +206,22 @@ impl<'a> Planner<'a> {
         }
         table
     }
+}
+
+/// Whether a write to `table` moves a version column anywhere up its chain of touches.
+fn moves_a_version(schema: &Schema, table: TableId) -> bool {
+    let (mut chain, mut next) = (vec![table], 0);
+    while let Some(&child) = chain.get(next) {
+        next += 1;
+        for link in schema.tables[child].links.iter().map(|&id| &schema.links[id]) {
+            match link.effect {
+                LinkEffect::Touch(Some(_), _) => return true,
+                LinkEffect::Touch(None, _) if !chain.contains(&link.parent) => chain.push(link.parent),
+                _ => {}
+            }
+        }
+    }
+    false
 }
 
 /// Finds every write in a statement, and looks up every table.

@@ -14,6 +14,9 @@ use super::{Constant, Fragment, Insertion, column_list, next_version};
 use crate::schema::{ColumnId, Kind, Schema, Table, TableId};
 use crate::tag::Columns;
 
+/// MySQL refuses to join more tables.
+const MAX_JOINED: usize = 61;
+
 #[derive(Debug)]
 pub(crate) struct RowWrite {
     pub table: TableId,
@@ -26,6 +29,16 @@ pub(crate) enum Verb {
     Insert(Insertion),
     Update(Filter, Assignments),
     Delete(Filter),
+}
+
+/// What a statement of MySQL's that writes several tables does to one of them.
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub table: TableId,
+    /// As [`Filter::select`].
+    pub select: Fragment,
+    /// `None` for a delete.
+    pub assignments: Option<Assignments>,
 }
 
 #[derive(Debug)]
@@ -185,17 +198,18 @@ impl<'a> Target<'a> {
         };
         let is_stable =
             !is_joined && !(tokens.find(verb, &[Keyword::WHERE, Keyword::LIMIT])..tokens.end()).any(is_call_or_query);
-        Filter { select: self.select(tokens, verb, from, others), is_stable, pins }
+        Filter { select: self.select(tokens, from, others), is_stable, pins }
     }
 
-    fn select(
-        &self,
-        tokens: &Tokens,
-        verb: usize,
-        from: &[TableWithJoins],
-        others: &[TableWithJoins],
-    ) -> Option<Fragment> {
+    fn part(&self, tokens: &Tokens, from: &[TableWithJoins], assignments: Option<Assignments>) -> Option<Part> {
+        let is_of_use = self.schema.backend == DbBackend::MySql && self.table.matters && self.table.is_inspectable;
+        let select = self.select(tokens, from, &[]).filter(|_| is_of_use)?;
+        Some(Part { table: self.table.id, select, assignments })
+    }
+
+    fn select(&self, tokens: &Tokens, from: &[TableWithJoins], others: &[TableWithJoins]) -> Option<Fragment> {
         let backend = self.schema.backend;
+        let verb = tokens.find(0, &[Keyword::UPDATE, Keyword::DELETE]);
         let end = tokens.find(verb, &[Keyword::RETURNING]);
         let start = tokens.find(verb, &[Keyword::WHERE, Keyword::ORDER, Keyword::LIMIT]).min(end);
         // Asked twice, these would answer differently or act twice.
@@ -246,24 +260,32 @@ pub(super) fn plan_update(planner: &mut Planner, update: &Update, tokens: &Token
     let from = std::slice::from_ref(&update.table);
     let schema = planner.schema;
     // MySQL can assign to any of the joined tables.
-    let owns_all = |target: &Target| {
-        update.assignments.iter().flat_map(assigned_names).all(|name| match &name.0[..] {
+    let owns = |target: &Target, assignment: &Assignment| {
+        assigned_names(assignment).iter().all(|name| match &name.0[..] {
             [.., table, _] => table.as_ident().is_some_and(|table| target.is_called(table)),
             _ => name.0[0].as_ident().is_some_and(|column| schema.column(target.table, column).is_some()),
         })
     };
-    let mut targets = factors(from).filter_map(|factor| Target::of(schema, factor));
-    let target = if update.table.joins.is_empty() { targets.next()? } else { targets.find(owns_all)? };
+    let targets = || factors(from).filter_map(|factor| Target::of(schema, factor));
+    let owns_all = |target: &Target| update.assignments.iter().all(|assignment| owns(target, assignment));
+    let Some(target) = targets().find(|target| update.table.joins.is_empty() || owns_all(target)) else {
+        let part = |target: Target| {
+            let own: Vec<_> = update.assignments.iter().filter(|it| owns(&target, it)).cloned().collect();
+            own.first()?;
+            target.part(tokens, from, Some(target.assignments(planner, &own)?))
+        };
+        return Some(Write { parts: targets().take(MAX_JOINED).filter_map(part).collect(), ..Write::default() });
+    };
     let assignments = target.assignments(planner, &update.assignments)?;
 
-    let set = tokens.find(0, &[Keyword::SET]);
-    let stamped = target.stamp(&update.assignments).map(|stamp| match schema.backend {
+    let stamped = target.stamp(&update.assignments).and_then(|stamp| match schema.backend {
         // Last, because each of MySQL's assignments sees those before it.
         DbBackend::MySql => {
+            let set = tokens.find(0, &[Keyword::SET]);
             let end = tokens.find(set, &[Keyword::WHERE, Keyword::ORDER, Keyword::LIMIT, Keyword::RETURNING]);
-            splice(tokens.text, &[(tokens.end_before(end), format!(", {stamp}"))])
+            Some(splice(tokens.text, &[(tokens.end_before(end), format!(", {stamp}"))]))
         }
-        _ => splice(tokens.text, &[(tokens.end_before(set + 1), format!(" {stamp},"))]),
+        _ => Some(splice(tokens.text, &[(tokens.end_of_set()?, format!(" {stamp},"))])),
     });
     let others = match &update.from {
         Some(UpdateTableFromKind::BeforeSet(others) | UpdateTableFromKind::AfterSet(others)) => &others[..],
@@ -284,21 +306,24 @@ pub(super) fn plan_delete(planner: &mut Planner, delete: &Delete, tokens: &Token
     let schema = planner.schema;
     let (FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from)) = &delete.from;
     let using = delete.using.as_deref().unwrap_or_default();
-    // MySQL names the target apart from the tables that it joins, in one of two ways.
-    let (name, from, others) = match (&delete.tables[..], &from[..]) {
-        ([name], _) => (Some(name), &from[..], &[][..]),
-        ([], [TableWithJoins { relation: TableFactor::Table { name, .. }, joins }]) if joins.is_empty() => {
-            if schema.backend == DbBackend::MySql && !using.is_empty() {
-                (Some(name), using, &[][..])
-            } else {
-                (None, &from[..], using)
-            }
+    // MySQL names its targets apart from the tables that it joins, in one of two ways.
+    let (names, from, others): (Vec<_>, _, _) = match &from[..] {
+        _ if !delete.tables.is_empty() => (delete.tables.iter().collect(), &from[..], &[][..]),
+        _ if schema.backend == DbBackend::MySql && !using.is_empty() => {
+            (factors(from).map(table_name).collect::<Option<_>>()?, using, &[][..])
         }
+        [only] if only.joins.is_empty() => (Vec::new(), &from[..], using),
         _ => return None,
     };
-    let name = name.and_then(|name| name.0.last()?.as_ident());
-    let mut targets = factors(from).filter_map(|factor| Target::of(schema, factor));
-    let target = targets.find(|target| name.is_none_or(|name| target.is_called(name)))?;
+    let is_named = |target: &Target| {
+        names.is_empty() || names.iter().filter_map(|name| name.0.last()?.as_ident()).any(|name| target.is_called(name))
+    };
+    let mut targets = factors(from).filter_map(|factor| Target::of(schema, factor)).filter(is_named);
+    if names.len() > 1 {
+        let parts = targets.take(MAX_JOINED).filter_map(|target| target.part(tokens, from, None)).collect();
+        return Some(Write { parts, ..Write::default() });
+    }
+    let target = targets.next()?;
     let rows = target.table.is_inspectable.then(|| RowWrite {
         table: target.table.id,
         verb: Verb::Delete(target.filter(tokens, from, others, delete.selection.as_ref())),
@@ -312,6 +337,10 @@ pub(super) fn plan_delete(planner: &mut Planner, delete: &Delete, tokens: &Token
 
 fn factors(tables: &[TableWithJoins]) -> impl Iterator<Item = &TableFactor> {
     tables.iter().flat_map(|table| [&table.relation].into_iter().chain(table.joins.iter().map(|join| &join.relation)))
+}
+
+fn table_name(factor: &TableFactor) -> Option<&ObjectName> {
+    if let TableFactor::Table { name, .. } = factor { Some(name) } else { None }
 }
 
 fn assigned_names(assignment: &Assignment) -> &[ObjectName] {

@@ -13,6 +13,10 @@ use super::{Fragment, constant};
 
 /// The parser limits nesting but not chains such as `a OR b OR ..`, whose trees are as deep as they are long.
 const CHAIN_PER_DEPTH: usize = 30;
+/// The stack that one level of the syntax tree may take. The parser's frames are huge without optimisation.
+const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 128 << 10 } else { 16 << 10 };
+const LEAST_LEVELS: usize = 8;
+const MAX_STACK: usize = 1 << 30;
 
 pub(super) struct Tokens<'a> {
     pub text: &'a str,
@@ -96,6 +100,11 @@ impl<'a> Tokens<'a> {
         self.items[item - 1].bytes.end
     }
 
+    /// The byte at which the statement's own `SET` ends.
+    pub fn end_of_set(&self) -> Option<usize> {
+        Some(self.find(0, &[Keyword::SET])).filter(|&set| set < self.end()).map(|set| self.end_before(set + 1))
+    }
+
     /// These items, for use in another statement.
     pub fn fragment(&self, items: Range<usize>) -> Option<Fragment> {
         let mut fragment = Fragment::default();
@@ -127,10 +136,14 @@ impl<'a> Tokens<'a> {
         Some(fragment)
     }
 
-    pub fn parse(&self, max_depth: usize) -> Option<Statement> {
-        if self.longest_chain() > max_depth.saturating_mul(CHAIN_PER_DEPTH) {
-            return None;
-        }
+    /// Hands the syntax tree to `examine`, on a stack that is deep enough to build, walk and drop it.
+    pub fn parse<T>(&self, max_depth: usize, examine: impl FnOnce(Statement) -> T) -> Option<T> {
+        let chain = Some(self.longest_chain()).filter(|&chain| chain <= max_depth.saturating_mul(CHAIN_PER_DEPTH))?;
+        let stack = (chain + LEAST_LEVELS).saturating_mul(STACK_PER_LEVEL).min(MAX_STACK);
+        stacker::maybe_grow(stack, stack, || self.statement(max_depth).map(examine))
+    }
+
+    fn statement(&self, max_depth: usize) -> Option<Statement> {
         let parser = Parser::new(dialect(self.backend)).with_recursion_limit(max_depth);
         let mut parser =
             parser.with_options(ParserOptions::new().with_unescape(false)).with_tokens_with_locations(self.all.clone());
@@ -151,9 +164,11 @@ impl<'a> Tokens<'a> {
         let (mut outer, mut group) = (Vec::new(), Group::default());
         for item in 0..self.items.len() {
             match self.token(item) {
-                Token::LParen => outer.push(std::mem::take(&mut group)),
-                Token::RParen => {
+                Token::LParen | Token::LBracket | Token::LBrace => outer.push(std::mem::take(&mut group)),
+                token @ (Token::RParen | Token::RBracket | Token::RBrace) => {
                     let inner = length(std::mem::replace(&mut group, outer.pop().unwrap_or_default()));
+                    // As in `int[][]`.
+                    group.operators += usize::from(*token == Token::RBracket);
                     group.longest_inner = group.longest_inner.max(inner + 1);
                 }
                 Token::Comma => group.longest_run = group.longest_run.max(std::mem::take(&mut group.operators)),
@@ -209,7 +224,7 @@ mod tests {
 
     #[test]
     fn long_chains_are_not_parsed_and_long_lists_are() {
-        let parses = |text: String| Tokens::of(&text, DbBackend::Sqlite).unwrap().parse(50).is_some();
+        let parses = |text: String| Tokens::of(&text, DbBackend::Sqlite).unwrap().parse(50, drop).is_some();
         assert!(!parses(format!("SELECT 1 WHERE {} 1", "a = 1 OR ".repeat(50_000))));
         assert!(!parses(format!("{} SELECT 1, 2", "SELECT 1, 2 UNION ".repeat(50_000))));
         assert!(parses(format!("INSERT INTO t VALUES {} (1)", "(CAST(? AS text)), ".repeat(5_000))));

@@ -5,20 +5,26 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use sea_orm::{DbBackend, DbErr, Value};
 
-use super::cascade::{self, Fallout};
+use super::cascade::{self, Changes, Fallout};
 use super::record::Certainty;
 use super::spool::Spool;
 use super::statement::{Outcome, Subject, cell_of, image_of};
 use super::work::{Lock, Work, fill, is_complete, key_in};
 use super::{Image, Response};
 use crate::schema::{Extent, Table};
-use crate::sql::{Assignments, Filter};
+use crate::sql::{Assignments, Filter, Fragment};
+
+/// The rows that a statement is about to meet, locked, and those that their foreign keys will change.
+#[derive(Default)]
+pub(super) struct Foreseen<'a> {
+    before: Spool,
+    fallout: Fallout<'a>,
+}
 
 /// A statement that ran after its rows were read and locked.
 struct Observed<'a> {
     response: Response,
-    before: Spool,
-    fallout: Fallout<'a>,
+    rows: Foreseen<'a>,
     /// False if it met other rows than those.
     is_sure: bool,
 }
@@ -50,17 +56,9 @@ impl<'a> Work<'a> {
             return Ok(response);
         }
 
-        let Observed { response, before, is_sure, .. } = self.observe(subject, filter, Some(assignments)).await?;
+        let Observed { response, rows, is_sure } = self.observe(subject, filter, Some(assignments)).await?;
         let certainty = if is_sure { Certainty::Exact } else { Certainty::Likely };
-        for chunk in before.chunks() {
-            let chunk = chunk?;
-            let mut after: Vec<_> = chunk.iter().map(|old| assigned(table, old, assignments, values)).collect();
-            self.complete(table, &mut after).await?;
-            for (old, new) in chunk.iter().zip(&after) {
-                self.record(table, (Some(old), Some(new)), assignments.columns, certainty);
-            }
-            self.limit_pending().await?;
-        }
+        self.record_foreseen(table, rows, Some(assignments), values, certainty).await?;
         if !is_sure {
             let is_assigned = |column| assignments.tracked.iter().any(|(id, _)| *id == column);
             self.unknown.add(table.id, self.schema.extent_of_update(table, is_assigned));
@@ -81,9 +79,9 @@ impl<'a> Work<'a> {
             return Ok(response);
         }
 
-        let Observed { response, before, fallout, is_sure } = self.observe(subject, filter, None).await?;
-        self.record_deleted(table, &before, if is_sure { Certainty::Exact } else { Certainty::Likely }).await?;
-        self.record_fallout(fallout).await?;
+        let Observed { response, rows, is_sure } = self.observe(subject, filter, None).await?;
+        let certainty = if is_sure { Certainty::Exact } else { Certainty::Likely };
+        self.record_foreseen(table, rows, None, &[], certainty).await?;
         if !is_sure {
             self.unknown.add(table.id, Extent::Removes);
         }
@@ -100,12 +98,7 @@ impl<'a> Work<'a> {
         let (table, values) = (&self.schema.tables[subject.table.id], subject.request.values());
         let Some(select) = &filter.select else {
             let Outcome { response, count, .. } = self.run(subject, false).await?;
-            return Ok(Observed {
-                response,
-                before: Spool::default(),
-                fallout: Fallout::default(),
-                is_sure: count == 0,
-            });
+            return Ok(Observed { response, rows: Foreseen::default(), is_sure: count == 0 });
         };
         let keeps_key = assignments.is_none_or(|it| it.tracked.iter().all(|(id, _)| !table.primary_key.contains(id)));
         // Where a locked row can leave the set, as many others may have entered it.
@@ -114,20 +107,14 @@ impl<'a> Work<'a> {
         let mut attempt = 0;
         loop {
             attempt += 1;
-            let (mut query, mut before, mut fallout) = (self.sql(""), Spool::default(), Fallout::default());
-            query.fragment(select, values);
-            let lock = if assignments.is_some() { Lock::Update } else { Lock::Delete };
-            self.select_into(&mut before, table, query, lock, subject.is_small).await?;
-            match assignments {
-                Some(assignments) => self.lock_for_moves(table, &before, assignments, values).await?,
-                None => fallout = self.foresee_cascades(table, &before).await?,
-            }
+            let rows = self.foresee_rows(table, select, assignments, values, subject.is_small).await?;
+            let before = &rows.before;
 
             let is_settled = subject.is_small && before.len() == 1;
             let may_undo = !is_settled && self.begin_attempt(attempt).await?;
             let Outcome { response, count, returned } = self.run(subject, compares_keys).await?;
             let is_sure = match returned.filter(|_| compares_keys) {
-                Some(returned) => count == before.len() && digest(table, &returned)? == digest(table, &before)?,
+                Some(returned) => count == before.len() && digest(table, &returned)? == digest(table, before)?,
                 None => count == before.len(),
             };
             if may_undo {
@@ -135,37 +122,66 @@ impl<'a> Work<'a> {
             }
             if count == 0 {
                 // A trigger may have done something else with the rows, which its side writes cover.
-                return Ok(Observed { response, before: Spool::default(), fallout: Fallout::default(), is_sure: true });
+                return Ok(Observed { response, rows: Foreseen::default(), is_sure: true });
             } else if is_sure || !may_undo {
-                return Ok(Observed { response, before, fallout, is_sure });
+                return Ok(Observed { response, rows, is_sure });
             }
         }
     }
 
-    async fn lock_for_moves(
+    /// Without `assignments`, the rows are about to be deleted.
+    pub(super) async fn foresee_rows(
         &mut self,
-        table: &Table,
-        before: &Spool,
-        assignments: &Assignments,
+        table: &'a Table,
+        select: &Fragment,
+        assignments: Option<&Assignments>,
         values: &[Value],
-    ) -> Result<(), DbErr> {
+        are_few: bool,
+    ) -> Result<Foreseen<'a>, DbErr> {
+        let (mut query, mut before) = (self.sql(""), Spool::default());
+        query.fragment(select, values);
+        let lock = if assignments.is_some() { Lock::Update } else { Lock::Delete };
+        self.select_into(&mut before, table, query, lock, are_few).await?;
+        let Some(assignments) = assignments else {
+            return Ok(Foreseen { fallout: self.foresee_cascades(table, &before).await?, before });
+        };
+        let changes = changes_of(table, assignments, values);
         if self.is_on(DbBackend::MySql) && !assignments.tracked.is_empty() {
             for chunk in before.chunks() {
-                let both = |old: Image| [assigned(table, &old, assignments, values), old];
+                let both = |old: Image| [changes.applied_to(&old), old];
                 self.lock_parents(table, &chunk?.into_iter().flat_map(both).collect::<Vec<_>>()).await?;
             }
         }
-        Ok(())
+        Ok(Foreseen { fallout: self.foresee_new_keys(table, &before, &changes).await?, before })
+    }
+
+    pub(super) async fn record_foreseen(
+        &mut self,
+        table: &Table,
+        Foreseen { before, fallout }: Foreseen<'_>,
+        assignments: Option<&Assignments>,
+        values: &[Value],
+        certainty: Certainty,
+    ) -> Result<(), DbErr> {
+        if let Some(assignments) = assignments {
+            let changes = changes_of(table, assignments, values);
+            for chunk in before.chunks() {
+                let chunk = chunk?;
+                for (old, new) in chunk.iter().zip(&self.changed(table, &chunk, &changes).await?) {
+                    self.record(table, (Some(old), Some(new)), assignments.columns, certainty);
+                }
+                self.limit_pending().await?;
+            }
+        } else {
+            self.record_deleted(table, &before, certainty).await?;
+        }
+        self.record_fallout(fallout).await
     }
 }
 
-/// The row after the assignments, as far as they are constants.
-fn assigned(table: &Table, old: &Image, assignments: &Assignments, values: &[Value]) -> Image {
-    let mut new = old.clone();
-    for (id, constant) in &assignments.tracked {
-        new[*id] = cell_of(table, *id, constant.as_ref(), values);
-    }
-    new
+fn changes_of(table: &Table, assignments: &Assignments, values: &[Value]) -> Changes {
+    let change = |(id, constant): &(_, Option<_>)| (*id, cell_of(table, *id, constant.as_ref(), values));
+    Changes(assignments.tracked.iter().map(change).collect())
 }
 
 /// A hash of the rows' primary keys, whatever their order.

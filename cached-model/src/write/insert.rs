@@ -5,7 +5,7 @@ use sea_orm::{DbBackend, DbErr, Value};
 use super::record::Certainty;
 use super::spool::{CHUNK, Spool};
 use super::statement::{Outcome, Subject, image_of};
-use super::work::{Work, fill, is_complete};
+use super::work::{Lock, Work, fill, is_complete};
 use super::{Image, Response};
 use crate::schema::{Cell, Extent, Table};
 use crate::sql::{Conflict, Insertion};
@@ -59,6 +59,11 @@ impl Work<'_> {
             Some(rows) => self.record_inserted(table, &rows, Certainty::Exact).await?,
             None if count > 0 => drop(self.unknown.add(table.id, Extent::Moves)),
             None => {}
+        }
+        // Rows whose primary key was computed are known only by finding them.
+        if let Some(conditions) = insertion.rivals.as_deref().filter(|_| is_mysql) {
+            let found = self.rivals(subject, conditions, Lock::Held).await?;
+            self.record_inserted(table, &found, Certainty::Likely).await?;
         }
         Ok(response)
     }

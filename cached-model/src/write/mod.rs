@@ -15,6 +15,7 @@ mod spool;
 mod statement;
 mod stored_counts;
 mod touching;
+mod trace;
 mod upsert;
 mod work;
 

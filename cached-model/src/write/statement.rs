@@ -3,11 +3,12 @@
 use futures_util::TryStreamExt;
 use sea_orm::{DbBackend, DbErr, QueryResult, Value};
 
+use super::record::Certainty;
 use super::spool::Spool;
 use super::work::{Scope, Work, is_complete};
 use super::{Image, Invalidated, Method, Request, Response, cascade, insert};
 use crate::schema::{Cell, ColumnId, Kind, Schema, Table};
-use crate::sql::{Conflict, Constant, Returning, RowWrite, Verb, Write};
+use crate::sql::{Conflict, Constant, Part, Returning, RowWrite, Verb, Write};
 use crate::tag::{Columns, Tag};
 
 /// How often a statement is run before its rows are taken to be unknown.
@@ -80,20 +81,35 @@ impl Work<'_> {
                 self.unknown.merge(&table.side_writes);
                 response
             }
-            None => {
-                self.record_emptying(&write.emptied).await?;
-                let response = self.db.send(request.reworded(stamped)).await;
-                // A statement of SQLite's may fail and keep its first rows.
-                if response.is_err() && self.is_on(DbBackend::Sqlite) {
-                    self.record_unknown(&write.reach);
-                }
-                self.note(response)?
-            }
+            None => Box::pin(self.write_blindly(write, request)).await?,
         };
         let mut unknown = std::mem::take(&mut self.unknown);
         unknown = self.schema.spread(unknown);
         unknown.merge(&write.reach);
         self.record_unknown(&unknown);
+        Ok(response)
+    }
+
+    /// Caches and counters rest on the write's reach alone. Whatever is learnt of its rows serves to touch parents.
+    async fn write_blindly(&mut self, write: &Write, request: &Request) -> Result<Response, DbErr> {
+        self.record_emptying(&write.emptied).await?;
+        let mut foreseen = Vec::new();
+        for Part { table, select, assignments } in &write.parts {
+            let (table, assignments) = (&self.schema.tables[*table], assignments.as_ref());
+            foreseen.push(self.foresee_rows(table, select, assignments, request.values(), false).await?);
+        }
+        let traces = self.begin_traces(&write.traced).await?;
+        let response = self.db.send(request.reworded(write.stamped.as_deref())).await;
+        // A statement of SQLite's may fail and keep its first rows.
+        if response.is_err() && self.is_on(DbBackend::Sqlite) {
+            self.record_unknown(&write.reach);
+        }
+        let response = self.note(response)?;
+        for (Part { table, assignments, .. }, rows) in write.parts.iter().zip(foreseen) {
+            let table = &self.schema.tables[*table];
+            self.record_foreseen(table, rows, assignments.as_ref(), request.values(), Certainty::Likely).await?;
+        }
+        self.record_traces(traces).await?;
         Ok(response)
     }
 
@@ -179,7 +195,8 @@ pub(super) fn image_of(table: &Table, constants: &[Option<Constant>], values: &[
 ///
 /// All must be known beforehand: a writer that died after its commit would never bump the rest.
 pub(crate) fn foresee(schema: &Schema, write: &Write, values: &[Value], row_limit: usize) -> Option<Vec<Tag>> {
-    if !write.emptied.is_empty() || schema.upsets_counters(&write.reach) {
+    let reads_rows = !(write.emptied.is_empty() && write.parts.is_empty() && write.traced.is_empty());
+    if reads_rows || schema.upsets_counters(&write.reach) {
         return None;
     }
     let mut invalidated = Invalidated::new(row_limit);

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use sea_orm::{DbBackend, DbErr};
 
 use super::cascade::Fallout;
+use super::insert::given_rows;
 use super::record::Certainty;
 use super::spool::{CHUNK, Spool};
 use super::statement::{Outcome, Subject};
@@ -87,7 +88,12 @@ impl Work<'_> {
             && (!self.is_on(DbBackend::MySql) || self.scope == Scope::Own)
     }
 
-    async fn rivals(&self, subject: Subject<'_>, conditions: &[Fragment], lock: Lock) -> Result<Spool, DbErr> {
+    pub(super) async fn rivals(
+        &self,
+        subject: Subject<'_>,
+        conditions: &[Fragment],
+        lock: Lock,
+    ) -> Result<Spool, DbErr> {
         let mut rows = Spool::default();
         for chunk in conditions.chunks(CHUNK) {
             let mut query = self.select_where(subject.table);
@@ -107,7 +113,7 @@ impl Work<'_> {
         count: u64,
         returned: Option<Spool>,
     ) -> Result<(Spool, bool), DbErr> {
-        Ok(match (returned.filter(|_| subject.can_identify()), &insertion.rivals) {
+        let (rows, is_whole) = match (returned.filter(|_| subject.can_identify()), &insertion.rivals) {
             (Some(returned), _) => (returned, true),
             (None, Some(conditions)) if count > 0 => {
                 let rows = self.rivals(subject, conditions, Lock::Held).await?;
@@ -115,7 +121,13 @@ impl Work<'_> {
                 (rows, is_whole)
             }
             (None, _) => (Spool::default(), count == 0),
-        })
+        };
+        // Where no key finds the new rows, their values still name their parents.
+        if rows.is_empty() && !is_whole && !matches!(insertion.conflict, Conflict::Update(_)) {
+            let given = given_rows(subject.table, insertion, subject.request.values());
+            return Ok((given.into_iter().flatten().collect(), false));
+        }
+        Ok((rows, is_whole))
     }
 
     /// Whether it updated a row that was committed after we looked. PostgreSQL leaves its lock on such a row.

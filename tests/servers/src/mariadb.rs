@@ -58,6 +58,11 @@ impl MariaDb {
         Self { server: Server::start(sandbox, daemon), databases: AtomicU32::new(0) }
     }
 
+    /// Whether MySQL runs in its place.
+    pub fn is_mysql(&self) -> bool {
+        self.server.recipe.is_mysql
+    }
+
     /// Its loopback port.
     pub fn port(&self) -> u16 {
         self.server.port()

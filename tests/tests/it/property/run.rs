@@ -68,7 +68,7 @@ where
         let after = (contents(&world.bare).await?, versions(&world.bare).await?);
         assert_eq!(after.0, twin_contents, "{context}");
         assert_eq!(blog::wrong_counters(&world.bare).await?, [""; 0], "{context}\nfrom {:?}", before.0);
-        if !hides_its_rows(&context, backend) {
+        if !hides_its_rows(&context) {
             assert_eq!(untouched_parents(&before, &after), [""; 0], "{context}\nfrom {:?}", before.0);
         }
 
@@ -129,12 +129,8 @@ async fn versions(db: &DatabaseConnection) -> Result<Versions> {
 }
 
 /// Whether a step may change rows that the handle cannot list. Caches and counters stay right, but no version moves.
-fn hides_its_rows(step: &str, backend: Backend) -> bool {
-    let has_any = |marks: &[&str]| marks.iter().any(|mark| step.contains(mark));
-    let may_cascade_a_key = has_any(&["SET id ="]);
-    let is_opaque = has_any(&["DO $$", "MERGE", "WITH gone", "UPDATE blog_comments c JOIN"]);
-    let inserts_expressions = backend == Backend::MariaDb && has_any(&["INTO"]) && has_any(&[" + ", "(+0", ".0"]);
-    may_cascade_a_key || is_opaque || inserts_expressions
+fn hides_its_rows(step: &str) -> bool {
+    ["DO $$", "UPDATE OR REPLACE"].iter().any(|mark| step.contains(mark))
 }
 
 /// The parents of changed rows whose versions stood still.

@@ -21,6 +21,11 @@ pub struct TestDatabase {
 }
 
 impl Backend {
+    /// Whether MySQL, which has no `RETURNING`, runs in MariaDB's place.
+    pub fn is_mysql(self) -> bool {
+        self == Self::MariaDb && MariaDb::shared().is_mysql()
+    }
+
     pub fn create(self) -> TestDatabase {
         let folder = TempDir::new().expect("a temporary folder");
         let url = match self {

@@ -3,6 +3,7 @@
 mod concurrency;
 mod keys;
 mod raw_transactions;
+mod returning;
 mod schema_changes;
 mod shop;
 mod stamps;

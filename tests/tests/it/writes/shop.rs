@@ -70,7 +70,7 @@ const SCHEMA: &str = "
     CREATE TABLE shop_items (
         id {id}, shop_id INTEGER NOT NULL, maker_id INTEGER, sku VARCHAR(20) NOT NULL UNIQUE, price {zero}, version {zero},
         FOREIGN KEY (shop_id) REFERENCES shops (id) ON DELETE CASCADE ON UPDATE CASCADE,
-        FOREIGN KEY (maker_id) REFERENCES shop_makers (id) ON DELETE CASCADE);
+        FOREIGN KEY (maker_id) REFERENCES shop_makers (id) ON DELETE CASCADE ON UPDATE SET NULL);
     CREATE TABLE shop_notes (
         id {id}, item_id INTEGER NOT NULL, stars {zero}, FOREIGN KEY (item_id) REFERENCES shop_items (id) ON DELETE CASCADE);
     CREATE INDEX shop_items_shop ON shop_items (shop_id);

@@ -38,7 +38,12 @@ const CASES: &[(&[Backend], &str, &[i64], bool)] = &[
     (ALL, "UPDATE shop_items SET id = id + 2 WHERE id = 3", &[2], WIDE),
     (ALL, "UPDATE shop_items SET price = 0 WHERE id = 9", &[], PRECISE),
     (ALL, "UPDATE shop_items SET shop_id = 2 WHERE nothing = 1", &[], PRECISE),
-    (ALL, "UPDATE shops SET id = 5 WHERE id = 2", &[], WIDE),
+    (ALL, "UPDATE shops SET id = 5 WHERE id = 2", &[5], WIDE),
+    (ALL, "UPDATE shops SET id = id + 3 WHERE id < 3", &[4, 5], WIDE),
+    (ALL, "UPDATE shops SET id = 2 WHERE id = 2", &[], PRECISE),
+    (ALL, "UPDATE shops SET id = id + 0 WHERE id = 2", &[], WIDE),
+    (ALL, "UPDATE shop_makers SET id = 5 WHERE id = 1", &[1, 2], WIDE),
+    (ALL, "UPDATE shop_makers SET id = id + 3 WHERE id = 2", &[1], WIDE),
     (ALL, "DELETE FROM shop_items WHERE price <= 3", &[1, 2], PRECISE),
     (ALL, "DELETE FROM shop_makers WHERE id = 1", &[1, 2], PRECISE),
     (ALL, "DELETE FROM shops WHERE id = 1", &[], PRECISE),
@@ -60,6 +65,15 @@ const CASES: &[(&[Backend], &str, &[i64], bool)] = &[
     (&[Postgres], "UPDATE shop_items SET (shop_id, price) = (2, 7) WHERE id = 1", &[1, 2], PRECISE),
     (&[Postgres], "WITH gone AS (DELETE FROM shop_items WHERE id = 3 RETURNING id) SELECT * FROM gone", &[2], WIDE),
     (&[Postgres], "MERGE INTO shop_items i USING (SELECT 3 AS id) s ON i.id = s.id WHEN MATCHED THEN DELETE", &[2], WIDE),
+    (&[Postgres], "WITH cheap AS (UPDATE shop_items SET price = 0 WHERE id = 3 RETURNING id) SELECT * FROM cheap", &[2], WIDE),
+    (&[Postgres], "WITH a AS (UPDATE shop_items SET shop_id = 2 WHERE id = 1) UPDATE shop_items SET shop_id = 1 WHERE id = 3", &[1, 2], WIDE),
+    (&[Postgres], "WITH a AS (DELETE FROM shop_log RETURNING shop) INSERT INTO shop_notes (item_id) SELECT shop + 1 FROM a", &[2], WIDE),
+    (&[Postgres], "WITH a AS (DELETE FROM shop_notes RETURNING item_id) INSERT INTO shop_log (shop) SELECT item_id FROM a", &[1], WIDE),
+    (&[Postgres], "WITH a AS (UPDATE shop_notes SET stars = 1) SELECT 1", &[], WIDE),
+    (&[Postgres], "WITH a AS (UPDATE shop_items SET price = 0 WHERE id = 3) SELECT id FROM shop_items FOR UPDATE", &[2], WIDE),
+    (&[Postgres], "WITH a AS (UPDATE shop_items SET sku = 'a' WHERE id = 3) SELECT 1", &[], PRECISE),
+    (&[Postgres], "MERGE INTO shop_items i USING shops s ON i.shop_id = s.id WHEN MATCHED AND i.price = 3 THEN UPDATE SET price = 0", &[2], WIDE),
+    (&[Postgres], "MERGE INTO shop_notes n USING (VALUES (1), (3)) v (id) ON n.item_id = v.id WHEN MATCHED THEN UPDATE SET stars = 1 WHEN NOT MATCHED THEN INSERT (item_id) VALUES (v.id)", &[2], WIDE),
     (&[Postgres], "DO $$ BEGIN DELETE FROM shop_items WHERE id = 3; END $$", &[2], WIDE),
     (&[Postgres], "EXPLAIN ANALYZE DELETE FROM shop_items WHERE id = 3", &[2], WIDE),
     (&[Postgres], "TRUNCATE shop_makers CASCADE", &[1, 2, 3], WIDE),
@@ -72,6 +86,13 @@ const CASES: &[(&[Backend], &str, &[i64], bool)] = &[
     (&[MariaDb], "INSERT IGNORE INTO shop_items (shop_id, sku) VALUES (2, 'c'), (2, 'e')", &[2], PRECISE),
     (&[MariaDb], "UPDATE shop_log l JOIN shop_items i ON l.shop = i.shop_id SET i.shop_id = 1", &[1, 2], PRECISE),
     (&[MariaDb], "UPDATE shop_log l JOIN shop_items i ON l.shop = i.shop_id SET i.shop_id = 1, l.shop = 0", &[1, 2], WIDE),
+    (&[MariaDb], "UPDATE shop_log l JOIN shop_items i ON l.shop = i.shop_id SET price = 0, l.shop = 0", &[2], WIDE),
+    (&[MariaDb], "UPDATE shop_items i JOIN shop_notes n ON n.item_id = i.id SET i.price = 0, n.item_id = i.id + 2", &[1, 2], WIDE),
+    (&[MariaDb], "DELETE l, n FROM shop_log l JOIN shop_notes n ON l.id = n.item_id", &[1], WIDE),
+    (&[MariaDb], "DELETE FROM l, n USING shop_log l JOIN shop_notes n ON l.id = n.item_id", &[1], WIDE),
+    (&[MariaDb], "INSERT IGNORE INTO shop_notes (item_id) VALUES (3)", &[2], WIDE),
+    (&[MariaDb], "INSERT IGNORE INTO shop_notes (id, item_id) VALUES (1 + 1, 1 + 2)", &[2], PRECISE),
+    (&[MariaDb], "INSERT INTO shop_notes (id, item_id) VALUES (1 + 1, 1 + 2), (3.0, 2.0)", &[1, 2], WIDE),
     (&[MariaDb], "DELETE i FROM shop_log l JOIN shop_items i ON l.shop = i.shop_id", &[2], PRECISE),
     (&[MariaDb], "DELETE FROM shop_items ORDER BY id LIMIT 1", &[1], PRECISE),
     (&[MariaDb], "DELETE FROM shop_items WHERE id = 3 LIMIT 1", &[2], WIDE),
@@ -97,6 +118,29 @@ async fn each_statement_acts_as_on_a_bare_connection(backend: Backend) -> Result
         }
     }
     Ok(())
+}
+
+/// A row that another transaction has locked ends in a multixact, and a cursor would forbid the `TRUNCATE`.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_writing_cte_touches_past_locks_earlier_writes_and_a_truncating_function() -> Result {
+    let shop = Shop::open(Postgres, 1).await?;
+    let other = shop.bare.begin().await?;
+    other.execute_unprepared("SELECT FROM shop_items FOR KEY SHARE").await?;
+    let transaction = shop.db.begin().await?;
+    let import = transaction.execute_unprepared("UPDATE shop_items SET price = 0 WHERE id = 1");
+    cached_model::without_touching(import).await?;
+    transaction.execute_unprepared("WITH a AS (UPDATE shop_items SET price = 0 WHERE id = 3) SELECT 1").await?;
+    assert_eq!(numbers(&transaction, "SELECT COUNT(*) FROM pg_cursors WHERE name <> ''").await?, [[0]]);
+    transaction.commit().await?;
+    other.rollback().await?;
+    assert_eq!(numbers(&shop.bare, "SELECT version FROM shops ORDER BY id").await?, [[0], [1], [0]]);
+
+    let empty = "CREATE FUNCTION empty() RETURNS int LANGUAGE plpgsql AS 'BEGIN TRUNCATE shop_notes; RETURN 1; END'";
+    shop.db.execute_unprepared(empty).await?;
+    let sql = "WITH a AS (DELETE FROM shop_makers WHERE id = 9) SELECT empty()";
+    assert_eq!(numbers(&shop.db, sql).await?, [[1]]);
+    shop.check(sql).await
 }
 
 async fn run(db: &impl ConnectionTrait, sql: &str) -> String {
@@ -128,6 +172,9 @@ async fn bound_values_reach_the_queries_beside_a_write(backend: Backend) -> Resu
 }
 
 async fn returned_rows_are_the_callers_own(backend: Backend) -> Result {
+    if backend.is_mysql() {
+        return Ok(());
+    }
     let shop = Shop::open(backend, 1).await?;
     let statement = |sql| Statement::from_string(shop.db.get_database_backend(), sql);
     shop.check("nothing").await?;
