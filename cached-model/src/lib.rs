@@ -45,6 +45,8 @@ mod clock;
 mod data;
 mod entity;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod handle;
 #[cfg(feature = "http")]
 pub mod http;

@@ -1,6 +1,7 @@
 //! Cached values: what they must implement, and how they become bytes.
 
 mod envelope;
+mod nesting;
 mod shape;
 
 use std::any::{Any, TypeId, type_name};
@@ -48,7 +49,11 @@ impl Codec {
                 name: type_name::<T>,
                 shape: shape::of::<T>,
                 encode: |value, bytes| rmp_serde::encode::write_named(bytes, value.downcast_ref::<T>()?).ok(),
-                decode: |bytes| Some(Box::new(rmp_serde::from_slice::<T>(bytes).ok()?)),
+                decode: |bytes| {
+                    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+                    decoder.set_max_depth(nesting::MAX_DEPTH + 1);
+                    Some(Box::new(T::deserialize(&mut decoder).ok()?))
+                },
                 same: |a, b| a.downcast_ref::<T>() == b.downcast_ref::<T>(),
             }
         }
@@ -70,13 +75,19 @@ impl Codec {
     }
 
     pub fn decode(&self, bytes: &[u8]) -> Option<Box<AnyValue>> {
-        let value = (self.decode)(bytes)?;
+        let shape = self.shape();
+        let value = self.read(shape, bytes)?;
         // Where the fingerprint cannot see the whole type, serde may have filled in a new field.
-        (self.shape().is_complete || checksum(&self.encode(&*value)?) == checksum(bytes)).then_some(value)
+        (shape.is_complete || checksum(&self.encode(&*value)?) == checksum(bytes)).then_some(value)
     }
 
     pub fn survives(&self, value: &AnyValue, bytes: &[u8]) -> bool {
-        (self.decode)(bytes).is_some_and(|decoded| self.same(&*decoded, value))
+        self.read(self.shape(), bytes).is_some_and(|decoded| self.same(&*decoded, value))
+    }
+
+    fn read(&self, shape: Shape, bytes: &[u8]) -> Option<Box<AnyValue>> {
+        let may_recurse = shape.is_recursive || !shape.is_complete;
+        (!may_recurse || nesting::is_shallow(bytes)).then(|| (self.decode)(bytes))?
     }
 
     pub fn same(&self, a: &AnyValue, b: &AnyValue) -> bool {

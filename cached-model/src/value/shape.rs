@@ -16,10 +16,11 @@ pub(super) struct Shape {
     pub fingerprint: u64,
     /// False if part of the type stayed hidden, as in an untagged enum.
     pub is_complete: bool,
+    pub is_recursive: bool,
 }
 
 pub(super) fn of<T: DeserializeOwned>() -> Shape {
-    let mut shape = Shape { fingerprint: 0, is_complete: true };
+    let mut shape = Shape { fingerprint: 0, is_complete: true, is_recursive: false };
     let mut paths = vec![Vec::new()];
     for _ in 0..MAX_RUNS {
         let Some(path) = paths.pop() else {
@@ -27,10 +28,11 @@ pub(super) fn of<T: DeserializeOwned>() -> Shape {
         };
         let run = RefCell::default();
         drop(T::deserialize(Probe { path: Some(&path), run: &run }));
-        let Run { found: Some((description, children)), .. } = run.into_inner() else {
+        let Run { found: Some((description, children)), is_recursive, .. } = run.into_inner() else {
             shape.is_complete = false;
             continue;
         };
+        shape.is_recursive |= is_recursive;
         shape.fingerprint = xxh3_64_with_seed(description.as_bytes(), shape.fingerprint);
         paths.extend((0..children).map(|child| [path.as_slice(), &[child]].concat()));
     }
@@ -42,6 +44,7 @@ struct Run {
     /// The types entered on the way, by their visitors, to notice recursion.
     entered: Vec<&'static str>,
     found: Option<(String, usize)>,
+    is_recursive: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +67,8 @@ impl Probe<'_> {
             None => Ok(None),
             Some([]) => {
                 let repeats = run.entered.iter().filter(|entered| **entered == visitor).count();
-                run.found = Some((description(), if repeats > 1 { 0 } else { children }));
+                run.is_recursive = repeats > 1;
+                run.found = Some((description(), if run.is_recursive { 0 } else { children }));
                 Err(Error::custom("found"))
             }
             Some([child, rest @ ..]) => {

@@ -192,6 +192,25 @@ mod tests {
         assert_eq!(bumps(log.records, log.start, head.position), Some(vec![(tags[0], log.head().position)]));
     }
 
+    #[test]
+    fn any_bytes_are_parsed_or_refused() {
+        crate::fuzz::run("logs", |random| {
+            let numbers = [0, OPEN, CLOSE, BUMP, 15, (1 << 62) - 1, u64::MAX].map(u64::to_be_bytes);
+            let mut words = log_with_an_open_intent(&[Tag::named(b"board")]).as_chunks().0.to_vec();
+            crate::fuzz::mutate(random, &mut words, &numbers.each_ref().map(std::slice::from_ref));
+            let mut bytes = words.concat();
+            if random.u32(..4) == 0 {
+                crate::fuzz::mutate(random, &mut bytes, &[&[0], &[0xff]]);
+            }
+            let Some(mut log) = Log::parse(&bytes) else { return false };
+            assert!(bumps(log.records, log.start, random.u64(..100)).is_some());
+            log.turn_page(9);
+            let swept = [log.header(), log.sweep(u64::MAX)].concat();
+            assert!(Log::parse(&swept).is_none_or(|log| log.intents.is_empty()));
+            true
+        });
+    }
+
     /// Releases that run side by side share the log only while this holds.
     #[test]
     fn the_format_does_not_drift() {
