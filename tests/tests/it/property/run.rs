@@ -84,7 +84,10 @@ where
         totals.hits += world.hits() - hits;
     }
 
-    writer.execute_unprepared("UPDATE blog_users SET motto = 'read by no query'").await?;
+    // One at a time, because a write past the row limit invalidates its whole table.
+    for id in Sql::new("SELECT id FROM blog_users").rows(&world.bare).await? {
+        writer.execute_unprepared(&format!("UPDATE blog_users SET motto = 'read by no query' WHERE id = {id}")).await?;
+    }
     // Where two subqueries give two tables one alias, the cache counts every column of both.
     let names_its_columns = |text: &str| !text.contains(".*") && text.matches("SELECT").count() == 1;
     for (query, last) in queries.iter().filter(|(query, _)| names_its_columns(&query.text)) {

@@ -49,6 +49,12 @@ impl Step {
         }
     }
 
+    /// For an `INSERT .. SELECT` that supplies its ids, MySQL reports the last, or 0 if the table has any trigger.
+    fn has_fickle_id(&self, backend: Backend) -> bool {
+        backend.is_mysql()
+            && matches!(self, Self::Execute(sql) | Self::Unprepared(sql) if sql.text.contains(") SELECT id"))
+    }
+
     /// Returns what the caller saw. `meanwhile` runs before each transaction ends.
     pub async fn take<C>(&self, db: &C, backend: Backend, meanwhile: &impl AsyncFn()) -> Vec<String>
     where
@@ -56,7 +62,9 @@ impl Step {
     {
         let dialect = db.get_database_backend();
         let result = |result: sea_orm::ExecResult| match backend {
-            Backend::MariaDb => format!("{} rows, id {}", result.rows_affected(), result.last_insert_id()),
+            Backend::MariaDb if !self.has_fickle_id(backend) => {
+                format!("{} rows, id {}", result.rows_affected(), result.last_insert_id())
+            }
             _ => format!("{} rows", result.rows_affected()),
         };
         let seen = match self {

@@ -102,6 +102,8 @@ const CASES: &[(&[Backend], &str, &[i64], bool)] = &[
 async fn each_statement_acts_as_on_a_bare_connection(backend: Backend) -> Result {
     let (shop, twin) = (Shop::open(backend, 1).await?, Shop::open(backend, 1).await?);
     for &(_, sql, touched, is_precise) in CASES.iter().filter(|case| case.0.contains(&backend)) {
+        // By default, MySQL does not number the rows of a SELECT in turn.
+        let is_precise = is_precise && !(backend.is_mysql() && sql.contains("sku) SELECT"));
         for in_transaction in [false, true] {
             tokio::try_join!(shop.reset(), twin.reset())?;
             shop.check("nothing").await?;
