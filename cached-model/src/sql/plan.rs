@@ -89,6 +89,12 @@ impl<'a> Planner<'a> {
         let words: Vec<_> = lowercase.iter().map(|statement| words::split(statement)).collect();
         let mut script = Script::default();
         words.iter().for_each(|words| script.add(words, self.schema.backend));
+        // Only PostgreSQL truncates inside a transaction.
+        let fits_a_batch = |words: &Vec<&str>| {
+            script::is_about_rows(words)
+                || (self.schema.backend == DbBackend::Postgres && words.first() == Some(&"truncate"))
+        };
+        let is_batch = words.len() > 1 && words.iter().all(fits_a_batch);
         match &words[..] {
             [words] if let Some(savepoint) = Savepoint::of(words) => Plan::Savepoint(savepoint),
             [words] if script::is_about_rows(words) || words.first() == Some(&"truncate") => {
@@ -98,7 +104,7 @@ impl<'a> Planner<'a> {
                 });
                 plan.unwrap_or_else(|| self.by_words(statements[0]))
             }
-            [_, _, ..] if words.iter().all(|words| script::is_about_rows(words)) => {
+            _ if is_batch => {
                 let is_write = |sql: &&&str| !matches!(self.plan(sql), Plan::Read(_) | Plan::Unwatched);
                 match statements.iter().filter(is_write).count() {
                     0 => Plan::Unwatched,

@@ -78,6 +78,7 @@ const CASES: &[(&[Backend], &str, &[i64], bool)] = &[
     (&[Postgres], "EXPLAIN ANALYZE DELETE FROM shop_items WHERE id = 3", &[2], WIDE),
     (&[Postgres], "TRUNCATE shop_makers CASCADE", &[1, 2, 3], WIDE),
     (&[Postgres], "TRUNCATE TABLE shop_notes", &[1], PRECISE),
+    (&[Postgres], "TRUNCATE shop_notes; UPDATE shop_items SET price = 0 WHERE id = 3", &[1, 2], PRECISE),
     (&[MariaDb], "TRUNCATE TABLE shop_notes", &[1], WIDE),
     (&[MariaDb], "INSERT INTO shop_items SET shop_id = 2, sku = 'e'", &[2], PRECISE),
     (&[MariaDb], "INSERT INTO shop_items (shop_id, sku) VALUES (2, 'a'), (2, 'e') ON DUPLICATE KEY UPDATE shop_id = VALUES(shop_id)", &[1, 2], PRECISE),
