@@ -144,6 +144,10 @@ impl<'a> Tokens<'a> {
     }
 
     fn statement(&self, max_depth: usize) -> Option<Statement> {
+        // The parser would take PostgreSQL's `U&"n\0061me"` for an operator and some other name.
+        if self.text.contains("U&\"") || self.text.contains("u&\"") {
+            return None;
+        }
         let parser = Parser::new(dialect(self.backend)).with_recursion_limit(max_depth);
         let mut parser =
             parser.with_options(ParserOptions::new().with_unescape(false)).with_tokens_with_locations(self.all.clone());
