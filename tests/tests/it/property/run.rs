@@ -68,7 +68,7 @@ where
         let after = (contents(&world.bare).await?, versions(&world.bare).await?);
         assert_eq!(after.0, twin_contents, "{context}");
         assert_eq!(blog::wrong_counters(&world.bare).await?, [""; 0], "{context}\nfrom {:?}", before.0);
-        if !hides_its_rows(&context, backend) {
+        if !hides_its_rows(&context) {
             assert_eq!(untouched_parents(&before, &after), [""; 0], "{context}\nfrom {:?}", before.0);
         }
 
@@ -84,7 +84,10 @@ where
         totals.hits += world.hits() - hits;
     }
 
-    writer.execute_unprepared("UPDATE blog_users SET motto = 'read by no query'").await?;
+    // One at a time, because a write past the row limit invalidates its whole table.
+    for id in Sql::new("SELECT id FROM blog_users").rows(&world.bare).await? {
+        writer.execute_unprepared(&format!("UPDATE blog_users SET motto = 'read by no query' WHERE id = {id}")).await?;
+    }
     // Where two subqueries give two tables one alias, the cache counts every column of both.
     let names_its_columns = |text: &str| !text.contains(".*") && text.matches("SELECT").count() == 1;
     for (query, last) in queries.iter().filter(|(query, _)| names_its_columns(&query.text)) {
@@ -129,12 +132,8 @@ async fn versions(db: &DatabaseConnection) -> Result<Versions> {
 }
 
 /// Whether a step may change rows that the handle cannot list. Caches and counters stay right, but no version moves.
-fn hides_its_rows(step: &str, backend: Backend) -> bool {
-    let has_any = |marks: &[&str]| marks.iter().any(|mark| step.contains(mark));
-    let may_cascade_a_key = has_any(&["SET id ="]);
-    let is_opaque = has_any(&["DO $$", "MERGE", "WITH gone", "UPDATE blog_comments c JOIN"]);
-    let inserts_expressions = backend == Backend::MariaDb && has_any(&["INTO"]) && has_any(&[" + ", "(+0", ".0"]);
-    may_cascade_a_key || is_opaque || inserts_expressions
+fn hides_its_rows(step: &str) -> bool {
+    ["DO $$", "UPDATE OR REPLACE"].iter().any(|mark| step.contains(mark))
 }
 
 /// The parents of changed rows whose versions stood still.

@@ -4,6 +4,7 @@ mod concurrency;
 mod deferred;
 mod keys;
 mod raw_transactions;
+mod returning;
 mod schema_changes;
 mod shop;
 mod stamps;
