@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use super::place::{Key, Place, note_read, record_name, request};
 use crate::error::Error;
 use crate::handle::CachedDb;
+use crate::value::is_shallow;
 
 /// The latest items of type `T` for each record of `E`, newest first. They are kept in the store, as a Redis list.
 ///
@@ -77,7 +78,9 @@ where
     pub async fn push(&self, db: &CachedDb, record: impl Into<Key<E>>, item: &T) -> Result<(), Error> {
         let (cache, bytes) = (db.cache(), rmp_serde::to_vec_named(item).ok());
         let Some(bytes) = bytes.filter(|bytes| self.decode(bytes).is_ok_and(|decoded| decoded == *item)) else {
-            return Err(self.invalid("changes when serialized: look for `serde(skip)`, `Some(None)` or NaN"));
+            return Err(
+                self.invalid("changes when serialized: look for `serde(skip)`, `Some(None)`, NaN or very deep nesting")
+            );
         };
         if bytes.len() > cache.settings().max_value_bytes {
             return Err(self.invalid("is over `max_value_bytes`"));
@@ -152,8 +155,10 @@ where
 
     fn decode(&self, bytes: &[u8]) -> Result<T, Error> {
         // Serde's own error may quote the item.
-        rmp_serde::from_slice(bytes)
-            .map_err(|_| self.invalid(&format!("is not a `{}`: give new fields `#[serde(default)]`", type_name::<T>())))
+        let item = is_shallow(bytes).then(|| rmp_serde::from_slice(bytes).ok()).flatten();
+        item.ok_or_else(|| {
+            self.invalid(&format!("is not a `{}`: give new fields `#[serde(default)]`", type_name::<T>()))
+        })
     }
 
     fn invalid(&self, why: &str) -> Error {

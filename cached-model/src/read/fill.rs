@@ -121,7 +121,7 @@ impl<'a> Fill<'a> {
         Some(async move {
             if !codec.survives(&*item.value, &payload) {
                 let why = format!(
-                    "its `{}` changes when serialized, so it stays in this process: look for `serde(skip)`, `Some(None)` or NaN",
+                    "its `{}` changes when serialized, so it stays in this process: look for `serde(skip)`, `Some(None)`, NaN or very deep nesting",
                     codec.name()
                 );
                 return item.tally.warn_once(&why);

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use envelope::Envelope;
+pub(crate) use nesting::is_shallow;
 use shape::Shape;
 
 /// A type that a cached method can return: any that is `Clone + PartialEq + Serialize + Deserialize`.
@@ -87,7 +88,7 @@ impl Codec {
 
     fn read(&self, shape: Shape, bytes: &[u8]) -> Option<Box<AnyValue>> {
         let may_recurse = shape.is_recursive || !shape.is_complete;
-        (!may_recurse || nesting::is_shallow(bytes)).then(|| (self.decode)(bytes))?
+        (!may_recurse || is_shallow(bytes)).then(|| (self.decode)(bytes))?
     }
 
     pub fn same(&self, a: &AnyValue, b: &AnyValue) -> bool {

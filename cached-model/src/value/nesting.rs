@@ -3,7 +3,7 @@
 pub(super) const MAX_DEPTH: usize = 256;
 
 /// False also if the bytes end early.
-pub(super) fn is_shallow(mut bytes: &[u8]) -> bool {
+pub(crate) fn is_shallow(mut bytes: &[u8]) -> bool {
     // How many items each open array or map still lacks.
     let mut lacking = vec![1];
     while let Some(last) = lacking.last_mut() {
