@@ -6,7 +6,7 @@ use super::cascades;
 use super::claims::{self, Claim};
 use super::payment::{Payment, is_rekeyed, payments};
 use super::plan::Trigger;
-use super::rows::{Rows, block, differs, flags, note};
+use super::rows::{Repeats, Rows, block, differs, flags, note};
 use crate::outbox::{BACKLOG, Fact, OUTBOX};
 use crate::schema::{Schema, Table};
 
@@ -89,7 +89,7 @@ pub(super) fn pay<'a>(schema: &'a Schema, table: &Table, claims: Vec<Claim<'a>>,
             statements.extend(deferred);
         } else {
             statements.extend(payment.update(&[]).map(|update| attempt(update, TABLE_IN_USE, deferred)));
-            statements.extend(payment.note_touches());
+            statements.extend(payment.note_touches(Repeats::Many));
         }
     }
     statements

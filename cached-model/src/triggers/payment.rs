@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sea_orm::DbBackend;
 
 use super::claims::{Claim, with_chains};
-use super::rows::{Listed, Rows, any, equal, name_of, note};
+use super::rows::{Listed, Repeats, Rows, any, equal, name_of, note, note_with};
 use crate::outbox::{self, Fact};
 use crate::schema::{Action, ColumnId, Link, Schema, Table};
 use crate::sql::{next_version, true_count};
@@ -59,7 +59,7 @@ impl Payment<'_> {
     }
 
     /// A table with the key `k0, k1..` of each parent, in order, and how far each column moves.
-    fn owed(&self, shares: &[Share]) -> String {
+    fn owed(&self, shares: &[Share], repeats: Repeats) -> String {
         let columns: BTreeSet<_> = shares.iter().flat_map(|(.., moves)| moves.keys()).collect();
         let named =
             |key: &[String]| -> Vec<_> { key.iter().enumerate().map(|(at, it)| format!("{it} AS k{at}")).collect() };
@@ -68,6 +68,10 @@ impl Payment<'_> {
             rows.select(self.schema, &named(key).into_iter().chain(moves).collect::<Vec<_>>().join(", "))
         });
         let mut from = format!("({}) AS owed", selects.collect::<Vec<_>>().join(" UNION ALL "));
+        // One child gives a counter one row, and a version moves once however many it gets.
+        if repeats == Repeats::Few && shares.len() == 1 {
+            return from;
+        }
         let mut key = self.owed_key();
         // Only the parent's collation knows which spellings are one key. MySQL's foreign keys share it.
         if self.schema.backend != DbBackend::MySql && self.by.iter().any(|&id| !self.table.columns[id].kind.is_exact())
@@ -106,6 +110,11 @@ impl Payment<'_> {
 
     /// `None` if the claims are for versions in the ledger alone. `filter` holds conditions on `parent`.
     pub fn update(&self, filter: &[String]) -> Option<String> {
+        self.update_with(Repeats::Many, filter)
+    }
+
+    /// `Few` is for a statement that wrote one row.
+    pub fn update_with(&self, repeats: Repeats, filter: &[String]) -> Option<String> {
         let (shares, table) = (self.shares(), name_of(self.schema, self.table));
         if let [(rows, key, moves)] = &shares[..]
             && rows.from.is_empty()
@@ -125,7 +134,7 @@ impl Payment<'_> {
         let qualifier = if self.schema.backend == DbBackend::Sqlite { &table } else { "parent" };
         let matched = equal(&Rows::one(qualifier).values(self.table, self.by), &self.owed_key());
         let conditions = [&[matched, is_due][..], filter].concat().join(" AND ");
-        let (owed, set) = (self.owed(&shares), self.assignments(&format!("{qualifier}."), &moves));
+        let (owed, set) = (self.owed(&shares, repeats), self.assignments(&format!("{qualifier}."), &moves));
         (!shares.is_empty()).then(|| match self.schema.backend {
             DbBackend::Postgres => format!("UPDATE {table} AS parent SET {set} FROM {owed} WHERE {conditions}"),
             DbBackend::MySql => format!("UPDATE {owed} STRAIGHT_JOIN {table} AS parent SET {set} WHERE {conditions}"),
@@ -141,7 +150,7 @@ impl Payment<'_> {
     /// A query, from after its select list, that locks the parents in the order of their keys.
     pub fn lock(&self) -> Option<String> {
         let (shares, table, own) = (self.shares(), name_of(self.schema, self.table), self.own_key());
-        let (owed, matched) = (self.owed(&shares), equal(&own, &self.owed_key()));
+        let (owed, matched) = (self.owed(&shares, Repeats::Many), equal(&own, &self.owed_key()));
         Some(match &shares[..] {
             [] => return None,
             _ if self.schema.backend == DbBackend::Postgres => {
@@ -189,9 +198,9 @@ impl Payment<'_> {
         (!all.is_empty()).then_some(all)
     }
 
-    pub fn note_touches(&self) -> Option<String> {
+    pub fn note_touches(&self, repeats: Repeats) -> Option<String> {
         let touched = self.primary_keys(|claim| claim.is_touch() && self.table.is_watched)?;
-        Some(note(self.schema, Fact::Touched, self.table, "NULL", &touched))
+        Some(note_with(repeats, self.schema, Fact::Touched, self.table, "NULL", &touched))
     }
 
     /// Leaves the touches to the carrier.

@@ -3,7 +3,7 @@
 use super::claims::{self, Claim};
 use super::payment::{is_rekeyed, payments, recount};
 use super::plan::Trigger;
-use super::rows::{Rows, any, block, differs, equal, flags, name_of, note};
+use super::rows::{Repeats, Rows, block, differs, equal, flags, name_of, note, note_with};
 use crate::outbox::{BACKLOG, Fact, OUTBOX};
 use crate::schema::{Link, Schema, Table};
 
@@ -103,7 +103,7 @@ fn function(relation: &str, statements: impl IntoIterator<Item = String>) -> Str
 
 fn arrivals(schema: &Schema, table: &Table, relation: &str, delta: i64) -> String {
     let rows = Rows::all_of(relation);
-    let noted = note(schema, Fact::Changed, table, "NULL", &[rows.tracked(schema, table)]);
+    let noted = note_with(Repeats::Few, schema, Fact::Changed, table, "NULL", &[rows.tracked(schema, table)]);
     let paid = pay(schema, table, claims::of_arrivals(schema, table, &rows, delta), delta < 0);
     function(relation, [noted, paid].into_iter().chain(note_orphans(schema, table).filter(|_| delta > 0)))
 }
@@ -133,15 +133,18 @@ fn updates(schema: &Schema, table: &Table) -> String {
     let in_any_row = |columns: Vec<_>| format!("bool_or({})", differs(schema, table, columns));
     let paired =
         equal(&Rows::one("was").values(table, &table.primary_key), &Rows::one("now").values(table, &table.primary_key));
-    // A full join is never a nested loop, whatever number of rows its plan was made for.
     let compare = format!(
         "SELECT CASE WHEN NOT {} THEN {} END, {}, {} \
          INTO cached_model_changed, cached_model_is_moved, cached_model_is_edited \
-         FROM {OLD} AS was FULL JOIN {NEW} AS now ON {}",
+         FROM {OLD} AS was",
         in_any_row((0..table.tracked).collect()),
         flags(schema, table, |id| in_any_row(vec![id])),
         in_any_row(claims::ties(schema, table).collect()),
         in_any_row(claims::edited(schema, table).collect()),
+    );
+    // A full join is never a nested loop, whatever number of rows its plan was made for.
+    let compare = format!(
+        "IF cached_model_rows = 1 THEN {compare}, {NEW} AS now;\nELSE {compare} FULL JOIN {NEW} AS now ON {};\nEND IF",
         if paired.is_empty() { "false" } else { &paired },
     );
     // A column may have been dropped. Only an update that no trigger made is then taken for a move.
@@ -162,7 +165,7 @@ fn updates(schema: &Schema, table: &Table) -> String {
     let edits = pay(schema, table, claims::of_edits(schema, table, &new), false);
     let statements = [
         format!("BEGIN {compare};\nEXCEPTION WHEN undefined_column THEN {without_column};\nEND"),
-        note(schema, Fact::Changed, table, "cached_model_changed", &noted),
+        note_with(Repeats::Few, schema, Fact::Changed, table, "cached_model_changed", &noted),
         format!(
             "IF cached_model_is_moved THEN\n{}ELSIF cached_model_is_edited AND pg_trigger_depth() < {MAX_DEPTH} THEN\n{}END IF",
             block(moves),
@@ -200,23 +203,27 @@ fn after_truncate(schema: &Schema, table: &Table) -> String {
 }
 
 fn pay<'a>(schema: &'a Schema, table: &Table, claims: Vec<Claim<'a>>, may_cascade: bool) -> String {
-    let (mut few, mut many) = (Vec::new(), Vec::new());
+    let (mut one, mut few) = (Vec::new(), Vec::new());
     for payment in payments(schema, table, claims) {
-        if let Some(lock) = payment.lock() {
-            let is_needed = any(["cached_model_rows > 1".to_owned(), payment.is_plural().to_string()]);
-            few.push(format!("IF {is_needed} THEN PERFORM {lock}; END IF"));
-            many.push(replanned(&format!("SELECT {lock}")));
-        }
         let filter = if may_cascade { payment.survivors() } else { Vec::new() };
-        for statement in payment.update(&filter).into_iter().chain(payment.note_touches()) {
-            many.push(replanned(&statement));
-            few.push(statement);
-        }
+        let statements = |repeats, locks: bool| {
+            let lock = payment.lock().filter(|_| locks).map(|lock| format!("SELECT {lock}"));
+            lock.into_iter().chain(payment.update_with(repeats, &filter)).chain(payment.note_touches(repeats))
+        };
+        one.extend(statements(Repeats::Few, payment.is_plural()));
+        few.extend(statements(Repeats::Many, true));
     }
     if few.is_empty() {
         return "NULL".to_owned();
     }
-    format!("IF cached_model_rows <= {FEW} THEN\n{}ELSE\n{}END IF", block(few), block(many))
+    let many = block(few.iter().map(|statement| replanned(statement)));
+    let [one, few] = [one, few].map(|statements| block(statements.iter().map(|statement| in_place(statement))));
+    format!("IF cached_model_rows = 1 THEN\n{one}ELSIF cached_model_rows <= {FEW} THEN\n{few}ELSE\n{many}END IF")
+}
+
+/// PL/pgSQL has its own word for a query whose rows are of no interest.
+fn in_place(statement: &str) -> String {
+    statement.strip_prefix("SELECT ").map_or_else(|| statement.to_owned(), |query| format!("PERFORM {query}"))
 }
 
 fn replanned(statement: &str) -> String {

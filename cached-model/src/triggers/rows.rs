@@ -100,14 +100,33 @@ pub(super) struct Listed {
 
 /// The statement that leaves a note. `changed` is SQL for the flags of its columns, or NULL.
 pub(super) fn note(schema: &Schema, fact: Fact, table: &Table, changed: &str, listed: &[Listed]) -> String {
+    note_with(Repeats::Many, schema, fact, table, changed, listed)
+}
+
+/// How often a key may come up among a trigger's rows. Merging the repeats costs more than the rest of a small write.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Repeats {
+    Few,
+    Many,
+}
+
+pub(super) fn note_with(
+    repeats: Repeats,
+    schema: &Schema,
+    fact: Fact,
+    table: &Table,
+    changed: &str,
+    listed: &[Listed],
+) -> String {
+    let (distinct, union) = if repeats == Repeats::Many { ("DISTINCT ", " UNION ") } else { ("", " UNION ALL ") };
     let (id, next_id) = match schema.backend {
         DbBackend::MySql => ("id, ", format!("{NEXT_ID}, ")),
         _ => ("", String::new()),
     };
     let head = format!("{next_id}'{}', '{}', {changed}", fact.letter(), outbox::source(schema.backend, table));
     let selects =
-        listed.iter().map(|Listed { rows, keys }| rows.select(schema, &format!("DISTINCT {keys} AS row_keys")));
-    let union = selects.collect::<Vec<_>>().join(" UNION ");
+        listed.iter().map(|Listed { rows, keys }| rows.select(schema, &format!("{distinct}{keys} AS row_keys")));
+    let union = selects.collect::<Vec<_>>().join(union);
     let select = match listed {
         _ if schema.backend == DbBackend::Postgres => format!(
             "SELECT {head}, CASE WHEN count(*) <= {ROW_LIMIT} THEN string_agg(n.row_keys, '') END \

@@ -5,7 +5,7 @@
 use super::claims::{self, Claim};
 use super::payment::{is_rekeyed, payments, recount};
 use super::plan::{PREFIX, Trigger};
-use super::rows::{Rows, any, block, differs, equal, flags, note};
+use super::rows::{Repeats, Rows, any, block, differs, equal, flags, note};
 use crate::outbox::{self, BACKLOG, Fact, OUTBOX};
 use crate::schema::{ColumnId, Schema, Table};
 
@@ -44,7 +44,10 @@ fn body(when: Option<String>, statements: Vec<String>) -> Option<String> {
 
 fn pay<'a>(schema: &'a Schema, table: &Table, claims: Vec<Claim<'a>>) -> Vec<String> {
     let payments = payments(schema, table, claims);
-    payments.iter().flat_map(|payment| payment.update(&[]).into_iter().chain(payment.note_touches())).collect()
+    payments
+        .iter()
+        .flat_map(|payment| payment.update(&[]).into_iter().chain(payment.note_touches(Repeats::Many)))
+        .collect()
 }
 
 fn arrival(schema: &Schema, table: &Table, record: &str, delta: i64) -> Vec<String> {
