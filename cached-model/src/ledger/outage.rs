@@ -32,6 +32,8 @@ pub(super) struct Outage {
     pub doubt_until: Nanos,
     /// Other processes may be reading a replaced server until then.
     pub hold_writes_until: Nanos,
+    /// When the last outage ended.
+    pub recovered_at: Option<Nanos>,
     server: Option<u64>,
     debt: Debt,
     /// The size of the debt that a heartbeat has taken and not yet paid.
@@ -84,7 +86,7 @@ impl Outage {
         // The first contact loads the ledger, which may take longer than a deadline.
         self.contact_until = if is_first_contact { now } else { sent } + self.deadline;
         (self.settled, self.paying) = (owed, 0);
-        self.failure.take().is_some()
+        self.failure.take().inspect(|_| self.recovered_at = Some(now)).is_some()
     }
 
     fn doubt(&mut self, now: Nanos) {

@@ -56,6 +56,11 @@ impl Remote {
         self.state.lock().outage.failure.as_ref().map(|(_, error)| error.clone())
     }
 
+    /// When the store, or a part of it, last came back from a failure.
+    pub fn recovered_at(&self) -> Option<Nanos> {
+        self.state.lock().outage.recovered_at.max(self.store.shard_recovered_at())
+    }
+
     pub fn pending_invalidations(&self) -> usize {
         self.state.lock().outage.pending()
     }

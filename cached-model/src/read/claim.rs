@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 
+use crate::clock::{nanos, now};
 use crate::ledger::{Ledger, Remote};
 use crate::store::Command;
 use crate::tier::Flight;
@@ -36,6 +37,12 @@ impl Claim {
             }
         }
         std::future::pending().await
+    }
+
+    /// Whether another's claim may be one that a failing store took late, or did not release. Memcached keeps a claim
+    /// for up to twice its ttl.
+    pub fn may_be_abandoned(remote: &Remote) -> bool {
+        remote.recovered_at().is_some_and(|recovered| now() < recovered + 2 * nanos(CLAIM_TTL))
     }
 
     /// The caller releases it instead.

@@ -185,7 +185,8 @@ impl<'a, 'c> Resolver<'a, 'c> {
                     return Ok(stale);
                 }
                 holders.extend(Some(holder).filter(|holder| holders.last() != Some(holder)));
-                if holders.len() > MAX_WAITS || now() - self.started > nanos(self.patience()) {
+                let has_waited_enough = holders.len() > MAX_WAITS || now() - self.started > nanos(self.patience());
+                if has_waited_enough || Claim::may_be_abandoned(remote) {
                     return Err(None);
                 }
             } else {

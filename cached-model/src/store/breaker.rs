@@ -1,24 +1,31 @@
 //! Leaves out a server that holds only entries, from when it fails until it answers a heartbeat.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use super::connections::Connections;
 use super::{Runtimes, within};
+use crate::clock::{Nanos, now};
 use crate::error::Error;
 use crate::settings::Settings;
 
 #[derive(Clone)]
 pub(super) struct Breaker {
     is_down: Arc<AtomicBool>,
+    /// Zero if it has never failed.
+    recovered_at: Arc<AtomicU64>,
     deadline: Duration,
 }
 
 impl Breaker {
     pub fn new(settings: &Settings) -> Self {
-        Self { is_down: Arc::default(), deadline: settings.deadline }
+        Self { is_down: Arc::default(), recovered_at: Arc::default(), deadline: settings.deadline }
+    }
+
+    pub fn recovered_at(&self) -> Option<Nanos> {
+        Some(self.recovered_at.load(Relaxed)).filter(|moment| *moment > 0)
     }
 
     fn is_down(&self) -> bool {
@@ -46,9 +53,10 @@ impl Breaker {
     {
         if self.is_down() {
             connections.clear(Runtimes::All);
-            let (Self { is_down, deadline }, connections) = (self.clone(), Arc::clone(connections));
+            let (Self { is_down, recovered_at, deadline }, connections) = (self.clone(), Arc::clone(connections));
             tokio::spawn(async move {
                 if within(deadline / 2, async { ping(connections.get().await?).await }).await.is_ok() {
+                    recovered_at.store(now(), Relaxed);
                     is_down.store(false, Relaxed);
                 }
             });

@@ -24,6 +24,7 @@ pub(crate) use data::{Data, MAX_COUNT, RelationCounts, Shift, Stamp};
 pub(crate) use memory::Memory;
 pub(crate) use request::{Answer, CALM_WINDOW, CatchUp, Change, Command, MAX_WINDOW, Mark, Reply, Request, View};
 
+use crate::clock::Nanos;
 use crate::error::Error;
 use crate::settings::Settings;
 
@@ -50,6 +51,9 @@ pub(crate) trait Store: Data {
 
     /// Whether a runtime's requests reach the ledger in the order in which they were first polled, as a rule.
     fn keeps_order(&self) -> bool;
+
+    /// When a server that holds only entries last came back from a failure.
+    fn shard_recovered_at(&self) -> Option<Nanos>;
 
     /// Drops the connections to the ledger, which may be dead without knowing it.
     fn disconnect(&self, runtimes: Runtimes);

@@ -16,6 +16,7 @@ use super::breaker::Breaker;
 use super::connections::Connections;
 use super::request::Outcome;
 use super::{Answer, CatchUp, Command, Reply, Request, Runtimes, Store};
+use crate::clock::Nanos;
 use crate::error::Error;
 use crate::settings::Settings;
 use ledger::Ledger;
@@ -125,6 +126,10 @@ impl Store for Memcached {
 
     fn keeps_order(&self) -> bool {
         false
+    }
+
+    fn shard_recovered_at(&self) -> Option<Nanos> {
+        self.shards.iter().filter_map(|shard| shard.breaker.recovered_at()).max()
     }
 
     fn disconnect(&self, runtimes: Runtimes) {

@@ -19,6 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::connections::Connections;
 use super::{Reply, Request, Runtimes, Store, unknown_scheme};
+use crate::clock::Nanos;
 use crate::error::Error;
 use crate::settings::Settings;
 use address::ManyHosts;
@@ -230,6 +231,10 @@ impl Store for Redis {
 
     fn keeps_order(&self) -> bool {
         true
+    }
+
+    fn shard_recovered_at(&self) -> Option<Nanos> {
+        if let Topology::Cluster(shards) = &self.topology { shards.breaker.recovered_at() } else { None }
     }
 
     fn disconnect(&self, runtimes: Runtimes) {

@@ -15,7 +15,7 @@ use crate::store::{Answer, Command};
 
 pub(super) struct Shards {
     connections: Arc<Connections<Link>>,
-    breaker: Breaker,
+    pub breaker: Breaker,
 }
 
 impl Shards {

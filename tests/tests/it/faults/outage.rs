@@ -56,6 +56,21 @@ async fn a_write_that_starts_late_in_an_outage_waits_only_for_the_rest() -> Resu
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis"]
+async fn nobody_waits_for_a_claim_that_an_outage_left_behind() -> Result {
+    let site = Site::new(Redis::shared().url()).await?;
+    let (process, network) = behind_a_proxy(&site, site.defaults()).await?;
+    let claim = format!("{}:v1:claim:{{{}}}", site.namespace, meter::read_cache(&process.db, 1).key());
+    network.cut();
+    process.until_serving(false).await?;
+    assert_eq!(Redis::shared().command(&["SET", &claim, "a token", "EX", "60"]), "OK");
+    network.heal();
+    process.until_serving(true).await?;
+    assert_eq!(tokio::time::timeout(Duration::from_secs(20), process.warm(1)).await??, 0);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs Redis"]
 async fn a_reader_that_returns_first_waits_for_the_writers_replay() -> Result {
     let site = Site::new(Redis::shared().url()).await?;
     let settings = site.defaults().deadline(Duration::from_secs(1));
