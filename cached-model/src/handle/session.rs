@@ -363,6 +363,8 @@ impl Session {
         };
         if self.has_changed_schema {
             self.shared.schemas.outdate();
+            // Others read the schema again on a bump, not on an intent. A widened one is closed before we return.
+            intent.iter_mut().for_each(|intent| intent.widen([shared.tags.schema()]));
         }
         if let Some(announced) = announced {
             let doubts = announced.settle(may_commit.then_some(&outcome)).await;

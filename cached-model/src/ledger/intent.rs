@@ -26,7 +26,7 @@ pub(crate) struct Intent {
     opened: usize,
     /// The end of the windows that were open before it.
     wait_until: Nanos,
-    /// Until then, being open is enough for its write to be seen. Zero unless the ledger has it.
+    /// Until then, being open is enough for its write to be seen. Zero unless the ledger said that it has it.
     suffices_until: Nanos,
 }
 
@@ -120,12 +120,14 @@ impl Intent {
                 return Ok(());
             }
         };
-        // In order, so that this process's next read finds the intent closed, and can keep its value.
-        let is_seen = opened == tags.len() && now() < suffices_until && remote.store.keeps_order();
+        let is_seen = opened == tags.len() && now() < suffices_until && remote.is_route_certain();
         let closing = Closing { remote: Arc::clone(remote), id, tags, opened };
-        let recorded = if is_seen && remote.is_route_certain() {
+        let recorded = if is_seen && closing.can_detach() {
             closing.detach();
             Ok(0)
+        } else if id.is_some() && suffices_until == 0 {
+            // The ledger takes it that the wait was served, but the answer that told of it never came.
+            closing.record().await.map(|_| now() + nanos(MAX_WINDOW))
         } else {
             closing.record().await
         };

@@ -36,6 +36,8 @@ pub(super) struct Mirror {
     announced: TagSet,
     /// The tags of open intents.
     pub blocked: TagSet,
+    /// For their scopes, a moment before they were blocked. A write can return long before its intent expires.
+    blocked_after: HashMap<u64, Nanos>,
     /// Bumps up to here may be forgotten.
     floor: u64,
     /// Two generations, so that forgetting the older takes no sorting.
@@ -61,13 +63,15 @@ impl Mirror {
 
     /// `after` is a moment at which the mirror was complete.
     pub fn apply(&mut self, view: &View, after: Nanos) {
-        let known = self.head.position;
+        let (known, blocked_after) = (self.head.position, std::mem::take(&mut self.blocked_after));
+        let after = |tag: &Tag| blocked_after.get(&tag.scope).copied().unwrap_or(after);
+        self.blocked_after.extend(view.blocked.iter().map(|tag| (tag.scope, after(tag))));
         if view.floor > known {
             self.floor = view.floor;
         }
         for &(tag, position) in view.bumps.iter().filter(|(_, position)| *position > known) {
             self.head.position = position;
-            self.bump(tag, after);
+            self.bump(tag, after(&tag));
         }
         if view.round != self.round {
             self.announced.clear();
@@ -155,6 +159,17 @@ impl Mirror {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_write_dates_from_before_its_intent_however_late_that_closes() {
+        let (mut mirror, tag) = (Mirror::new(1, 10), Tag::named(b"board"));
+        let view =
+            |position, bumps, blocked| View { head: Mark { epoch: 1, position }, bumps, blocked, ..View::default() };
+        mirror.apply(&view(1, vec![], vec![tag]), 100);
+        mirror.apply(&view(2, vec![], vec![tag]), 200);
+        mirror.apply(&view(3, vec![(tag, 3)], vec![]), 300);
+        assert_eq!(mirror.held_until(Mark { epoch: 1, position: 0 }, &[tag]), Some(100));
+    }
 
     /// The mirror may doubt an entry that holds, but only once it has had to forget or merge.
     #[test]

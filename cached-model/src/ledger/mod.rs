@@ -22,7 +22,7 @@ pub(crate) use intent::Intent;
 pub(crate) use remote::Remote;
 pub(crate) use witness::Witness;
 
-use crate::clock::{Nanos, now, sleep_until};
+use crate::clock::{Nanos, sleep_until};
 use crate::error::Error;
 use crate::settings::Settings;
 use crate::store::Store;
@@ -126,16 +126,12 @@ impl Ledger {
 
     /// The mark for a value that is about to be read from the database.
     pub async fn mark_to_fill(&self) -> Mark {
-        loop {
-            let (head, resumes) = {
-                let mirror = self.replica.mirror.read();
-                (mirror.head, self.remote().map_or(0, |_| mirror.epoch_seen + NEW_EPOCH_PAUSE))
-            };
-            if now() >= resumes {
-                return head;
-            }
-            sleep_until(resumes).await;
-        }
+        let (head, resumes) = {
+            let mirror = self.replica.mirror.read();
+            (mirror.head, self.remote().map_or(0, |_| mirror.epoch_seen + NEW_EPOCH_PAUSE))
+        };
+        sleep_until(resumes).await;
+        head
     }
 
     /// Also true while a write to it is open, as that may have returned.

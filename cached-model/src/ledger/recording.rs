@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{Either, select};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use super::outage::Debt;
 use super::remote::Remote;
@@ -46,6 +47,13 @@ impl Closing {
         let mut debt = Debt { intents, ..Debt::default() };
         debt.tags.extend(self.tags.iter().copied());
         self.remote.owe(debt).await
+    }
+
+    /// It must reach the ledger before this process's next read, or that read's value is not kept. And a runtime with
+    /// one thread may sit idle once the write has returned.
+    pub fn can_detach(&self) -> bool {
+        self.remote.store.keeps_order()
+            && Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread)
     }
 
     /// Sends it now, and leaves the answer to a task.

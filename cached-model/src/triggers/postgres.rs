@@ -139,7 +139,7 @@ fn updates(schema: &Schema, table: &Table) -> String {
          FROM {OLD} AS was",
         in_any_row((0..table.tracked).collect()),
         flags(schema, table, |id| in_any_row(vec![id])),
-        in_any_row(claims::ties(schema, table).collect()),
+        in_any_row(claims::ties(schema, table).chain(table.primary_key.iter().copied()).collect()),
         in_any_row(claims::edited(schema, table).collect()),
     );
     // A full join is never a nested loop, whatever number of rows its plan was made for.

@@ -8,6 +8,7 @@ use cached_model::{CachedDb, fetch};
 use cached_model_servers::{Proxy, Redis};
 use futures_util::future::try_join_all;
 use sea_orm::DbErr;
+use tokio::runtime::{Builder, Runtime};
 use tokio::time::sleep;
 
 use super::processes::Gate;
@@ -54,17 +55,21 @@ async fn nothing_is_computed_just_after_the_ledger_was_lost() -> Result {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Redis"]
-async fn a_runtime_that_ends_with_a_write_leaves_no_intent_open() -> Result {
+async fn a_runtime_that_ends_or_idles_after_a_write_leaves_no_intent_open() -> Result {
     let site = Site::new(Redis::shared().url()).await?;
     let (reader, writer) = (site.process().await?, site.start(site.patient().intent_ttl(HOUR)).await?);
-    for value in 1..=10 {
-        let writer = writer.clone();
-        let script = move || -> Result {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime.block_on(async { writer.write(1, 0).await.and(writer.write(1, value).await) })
+    for value in 1..=20 {
+        let (writer, ends) = (writer.clone(), value % 2 == 0);
+        let script = move || {
+            let mut builder = if ends { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+            let runtime = builder.worker_threads(1).enable_all().build()?;
+            runtime.block_on(async { writer.write(1, 0).await.and(writer.write(1, value).await) })?;
+            Result::Ok((!ends).then_some(runtime))
         };
-        tokio::task::spawn_blocking(script).await??;
-        assert_eq!(reader.warm(1).await?, value);
+        let idle = tokio::task::spawn_blocking(script).await??;
+        let read = reader.warm(1).await;
+        idle.into_iter().for_each(Runtime::shutdown_background);
+        assert_eq!(read?, value);
     }
     Ok(())
 }
