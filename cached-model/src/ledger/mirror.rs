@@ -23,6 +23,12 @@ struct Bump {
     after: Nanos,
 }
 
+impl Bump {
+    fn outdates(&self, mark: Mark, tag: Tag) -> bool {
+        self.position > mark.position && self.columns.overlaps(tag.columns)
+    }
+}
+
 type Bumps = HashMap<u64, SmallVec<[Bump; 1]>>;
 
 #[derive(Default)]
@@ -106,20 +112,21 @@ impl Mirror {
         mark.epoch == self.head.epoch && mark.position >= self.floor
     }
 
-    fn bumps_since(&self, mark: Mark, tag: Tag) -> impl Iterator<Item = &Bump> {
-        let older = (mark.position < self.older_ends_at).then(|| self.older.get(&tag.scope)).flatten();
-        let bumps = self.recent.get(&tag.scope).into_iter().chain(older).flatten();
-        bumps.filter(move |bump| bump.position > mark.position && bump.columns.overlaps(tag.columns))
+    /// The bumps of a scope that may be later than `mark`, in each generation.
+    fn bumps_of(&self, scope: u64, mark: Mark) -> [&[Bump]; 2] {
+        let generations = [(&self.recent, self.head.position), (&self.older, self.older_ends_at)];
+        generations
+            .map(|(bumps, end)| if mark.position < end { bumps.get(&scope).map_or(&[][..], |it| it) } else { &[] })
     }
 
     pub fn changed_since(&self, mark: Mark, tag: Tag) -> bool {
-        !self.remembers(mark) || self.bumps_since(mark, tag).next().is_some()
+        let any_outdates = |bumps: &&[Bump]| bumps.iter().any(|bump| bump.outdates(mark, tag));
+        !self.remembers(mark) || self.bumps_of(tag.scope, mark).iter().any(any_outdates)
     }
 
     /// Whether what was read after `mark` from these tags still holds.
     pub fn vouches_for(&self, mark: Mark, mut tags: impl Iterator<Item = Tag>) -> bool {
-        self.remembers(mark)
-            && tags.all(|tag| !self.blocked.overlaps(tag) && self.bumps_since(mark, tag).next().is_none())
+        self.remembers(mark) && tags.all(|tag| !self.blocked.overlaps(tag) && !self.changed_since(mark, tag))
     }
 
     /// A moment before the first bump of these tags since `mark`, if one is known.
@@ -127,8 +134,9 @@ impl Mirror {
         if !self.remembers(mark) || tags.iter().any(|tag| self.blocked.overlaps(*tag)) {
             return None;
         }
-        let bumps = tags.iter().flat_map(|tag| self.bumps_since(mark, *tag));
-        bumps.map(|bump| (bump.hides <= mark.position).then_some(bump.after)).min()?
+        let since =
+            |&tag: &Tag| self.bumps_of(tag.scope, mark).into_iter().flatten().filter(move |it| it.outdates(mark, tag));
+        tags.iter().flat_map(since).map(|bump| (bump.hides <= mark.position).then_some(bump.after)).min()?
     }
 
     pub fn announce(&mut self, tags: &[Tag], round: u64) {

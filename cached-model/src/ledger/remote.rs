@@ -1,6 +1,7 @@
 //! Keeps the mirror in step with a ledger in a store.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
@@ -23,8 +24,6 @@ pub(super) struct State {
     pub window: Window,
     /// The mirror holds every change made before this moment.
     caught_up_to: Nanos,
-    /// The store's clock in milliseconds, when ours read zero.
-    clock_offset: u64,
 }
 
 pub(crate) struct Remote {
@@ -37,14 +36,16 @@ pub(crate) struct Remote {
     pub(super) caught_up: Notify,
     /// Tells of the start of an outage.
     pub(super) failed: Notify,
+    /// The store's clock in milliseconds, when ours read zero.
+    clock_offset: AtomicU64,
 }
 
 impl Remote {
     pub(super) fn new(store: Arc<dyn Store>, replica: Arc<Replica>, settings: Arc<Settings>) -> Self {
         let outage = Outage::new(nanos(settings.deadline), settings.max_pending_invalidations);
-        let state = Mutex::new(State { outage, window: Window::default(), caught_up_to: 0, clock_offset: 0 });
-        let (hurry, caught_up, failed) = Default::default();
-        Self { store, settings, state, hurry, replica, caught_up, failed }
+        let state = Mutex::new(State { outage, window: Window::default(), caught_up_to: 0 });
+        let (hurry, caught_up, failed, clock_offset) = Default::default();
+        Self { store, settings, state, hurry, replica, caught_up, failed, clock_offset }
     }
 
     /// Whether entries may be served and stored.
@@ -72,11 +73,11 @@ impl Remote {
 
     /// A moment of ours in the store's milliseconds, which all processes share.
     pub fn to_store_time(&self, moment: Nanos) -> u64 {
-        self.state.lock().clock_offset.saturating_add(moment / 1_000_000)
+        self.clock_offset.load(Relaxed).saturating_add(moment / 1_000_000)
     }
 
     pub fn to_own_time(&self, millis: u64) -> Nanos {
-        millis.saturating_sub(self.state.lock().clock_offset).saturating_mul(1_000_000)
+        millis.saturating_sub(self.clock_offset.load(Relaxed)).saturating_mul(1_000_000)
     }
 
     /// Makes the change, does the commands, and brings the mirror up to date. A failure starts an outage.
@@ -146,7 +147,7 @@ impl Remote {
         state.caught_up_to = state.caught_up_to.max(sent);
         state.window.time(now - sent);
         if let Some(outcome) = reply.outcome {
-            state.clock_offset = outcome.time.saturating_sub(now / 1_000_000);
+            self.clock_offset.store(outcome.time.saturating_sub(now / 1_000_000), Relaxed);
             outcome.since_move.inspect(|ago| state.outage.note_move(now, nanos(*ago)));
         }
         if let Some(Change { window: Some(length), announce, .. }) = change.filter(|_| known.epoch == view.head.epoch) {

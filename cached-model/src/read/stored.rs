@@ -48,12 +48,12 @@ impl StoredKey {
 
         let mut text = String::with_capacity(128);
         text.extend([&call.cache().settings().namespace, ":v1:"]);
-        push_readable(&mut text, call.table_or_owner().rsplit("::").next().unwrap_or_default());
+        push_readable(&mut text, call.table_or_owner().rsplit(':').next().unwrap_or_default());
         if let Some(record) = call.record {
-            push_readable(&mut text, &readable(&record.__primary_key()));
+            push_primary_key(&mut text, &record.__primary_key());
         }
         push_readable(&mut text, call.method.name);
-        text.push_str(&place.to_hex()[..32]);
+        let _ = write!(text, "{:032x}", u128::from_be_bytes(place.as_bytes().as_chunks().0[0]));
         Self { text, seed: u64::from_le_bytes(whole.as_bytes().as_chunks().0[3]) }
     }
 
@@ -92,22 +92,24 @@ impl Found<'_> {
     }
 }
 
-fn readable(primary_key: &[Value]) -> String {
-    let mut text = String::new();
-    for value in primary_key {
-        let separator = if text.is_empty() { "" } else { "," };
-        let _ = match value {
-            Value::Int(Some(number)) => write!(text, "{separator}{number}"),
-            Value::BigInt(Some(number)) => write!(text, "{separator}{number}"),
-            other => write!(text, "{separator}{}", other.to_string().trim_matches('\'')),
-        };
-    }
-    text
+fn push_primary_key(key: &mut String, primary_key: &[Value]) {
+    let _ = match primary_key {
+        [Value::Int(Some(number))] => write!(key, "{number}/"),
+        [Value::BigInt(Some(number))] => write!(key, "{number}/"),
+        values => {
+            let texts: Vec<_> = values.iter().map(|value| value.to_string().trim_matches('\'').to_owned()).collect();
+            return push_readable(key, &texts.join(","));
+        }
+    };
 }
 
 /// For people only: the hash is what tells keys apart.
 fn push_readable(key: &mut String, part: &str) {
-    let plain = |letter: char| if letter.is_ascii_alphanumeric() || "-_.,".contains(letter) { letter } else { '_' };
-    key.extend(part.chars().take(MAX_READABLE_PART).map(plain));
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '-' | '_' | '.' | ',');
+    if part.len() <= MAX_READABLE_PART && part.bytes().all(|byte| is_plain(byte.into())) {
+        key.push_str(part);
+    } else {
+        key.extend(part.chars().take(MAX_READABLE_PART).map(|letter| if is_plain(letter) { letter } else { '_' }));
+    }
     key.push('/');
 }

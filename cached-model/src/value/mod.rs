@@ -5,10 +5,9 @@ mod nesting;
 mod shape;
 
 use std::any::{Any, TypeId, type_name};
-use std::sync::LazyLock;
+use std::cell::RefCell;
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -96,11 +95,12 @@ impl Codec {
     }
 
     fn shape(&self) -> Shape {
-        static SHAPES: LazyLock<RwLock<HashMap<TypeId, Shape>>> = LazyLock::new(RwLock::default);
-        let known = SHAPES.read().get(&(self.id)()).copied();
-        known.unwrap_or_else(|| {
+        // For each thread, so that a hit in the store takes no lock.
+        thread_local!(static SHAPES: RefCell<HashMap<TypeId, Shape>> = RefCell::default());
+        let known = SHAPES.try_with(|shapes| shapes.borrow().get(&(self.id)()).copied());
+        known.ok().flatten().unwrap_or_else(|| {
             let shape = (self.shape)();
-            SHAPES.write().insert((self.id)(), shape);
+            SHAPES.try_with(|shapes| shapes.borrow_mut().insert((self.id)(), shape)).ok();
             shape
         })
     }
