@@ -17,7 +17,7 @@ pub(crate) use self::cell::{Cell, Kind};
 pub(crate) use self::reach::{Extent, Reach};
 pub(crate) use self::stored_count::CountPlace;
 pub(crate) use self::table::{Action, Clock, Column, ColumnId, ForeignKey, Link, OwnObject, Table, TableId};
-use crate::entity::TableName;
+use crate::entity::{LinkEffect, TableName};
 use crate::tag::DatabaseTags;
 
 #[derive(Debug)]
@@ -85,6 +85,20 @@ impl Schema {
     pub fn lineage(&self, table: TableId) -> impl Iterator<Item = &Table> {
         let parent = |table: &&Table| table.heir_of.map(|id| &self.tables[id]);
         std::iter::successors(Some(&self.tables[table]), parent).take(self.tables.len())
+    }
+
+    /// The touches that lead up from `table`, each once.
+    pub fn touches_above(&self, table: TableId) -> Vec<&Link> {
+        let (mut chain, mut touches, mut next) = (vec![table], Vec::new(), 0);
+        while let Some(&child) = chain.get(next) {
+            next += 1;
+            let links = self.tables[child].links.iter().map(|&id| &self.links[id]);
+            for link in links.filter(|link| matches!(link.effect, LinkEffect::Touch(..))) {
+                touches.push(link);
+                chain.extend((!chain.contains(&link.parent)).then_some(link.parent));
+            }
+        }
+        touches
     }
 
     /// The foreign keys that the database has along `link`.

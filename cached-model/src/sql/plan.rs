@@ -13,7 +13,6 @@ use super::rows::{self, Part, RowWrite};
 use super::script::{self, Savepoint, Script};
 use super::tokens::Tokens;
 use super::{Limits, insert};
-use crate::entity::LinkEffect;
 use crate::schema::{Extent, Reach, Schema, Table, TableId, words};
 
 #[derive(Debug)]
@@ -179,7 +178,7 @@ impl<'a> Planner<'a> {
         schema.backend == DbBackend::Postgres
             && table.is_inspectable
             && !table.is_triggered
-            && moves_a_version(schema, id)
+            && schema.touches_above(id).iter().any(|touch| touch.column().is_some())
             && !triggers.chain([calls]).any(may_truncate)
     }
 
@@ -214,22 +213,6 @@ impl<'a> Planner<'a> {
         }
         table
     }
-}
-
-/// Whether a write to `table` moves a version column anywhere up its chain of touches.
-fn moves_a_version(schema: &Schema, table: TableId) -> bool {
-    let (mut chain, mut next) = (vec![table], 0);
-    while let Some(&child) = chain.get(next) {
-        next += 1;
-        for link in schema.tables[child].links.iter().map(|&id| &schema.links[id]) {
-            match link.effect {
-                LinkEffect::Touch(Some(_), _) => return true,
-                LinkEffect::Touch(None, _) if !chain.contains(&link.parent) => chain.push(link.parent),
-                _ => {}
-            }
-        }
-    }
-    false
 }
 
 /// Finds every write in a statement, and looks up every table.

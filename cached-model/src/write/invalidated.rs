@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::stored_counts::CountMoves;
-use crate::entity::LinkEffect;
 use crate::schema::{Cell, Reach, Schema, Table, TableId};
 use crate::tag::{Columns, TableTags, Tag, TagSet};
 
@@ -108,16 +107,6 @@ impl Invalidated {
 
     /// Any row that `table` touches, up the chain, may have been touched.
     pub(super) fn versions_above(&mut self, schema: &Schema, table: TableId) {
-        let mut chain = vec![table];
-        let mut next = 0;
-        while let Some(&child) = chain.get(next) {
-            next += 1;
-            for link in schema.tables[child].links.iter().map(|&id| &schema.links[id]) {
-                if matches!(link.effect, LinkEffect::Touch(..)) {
-                    self.wide.insert(schema.tables[link.parent].every_version());
-                    chain.extend((!chain.contains(&link.parent)).then_some(link.parent));
-                }
-            }
-        }
+        self.extend(schema.touches_above(table).iter().map(|touch| schema.tables[touch.parent].every_version()));
     }
 }
